@@ -1,0 +1,54 @@
+/* The contract between generated code and the runtime that is linked into the same artifact. */
+#pragma once
+
+#include <stdint.h>
+
+/* One run of a model. The runtime owns it. */
+typedef struct tn_call tn_call;
+
+/* Generated. `inputs` holds each input's first element, dense and row-major; `sizes` the value of each symbolic
+ * dimension, in [0, 2^40). Returns 0, or nonzero after tn_rt_fail or a failed tn_rt_ call. */
+typedef int32_t tn_entry(tn_call *call, const void *const *inputs, const int64_t *sizes);
+/* Generated. One iteration of a parallel loop; `scratch` is 64-byte aligned and private while the task runs. */
+typedef void tn_task(void *closure, int64_t index, void *scratch);
+
+/* Workspace, 64-byte aligned and valid until the run ends. NULL on failure. */
+void *tn_rt_alloc(tn_call *call, int64_t bytes);
+/* Where output `index` goes, now that its shape is known: the caller's tensor or a new one. NULL on failure. */
+void *tn_rt_output(tn_call *call, int32_t index, const int64_t *shape);
+/* Runs tasks [0, count) and waits for them. Neighbouring tasks run in order on one thread wherever that is possible.
+ * Returns nonzero if the run has failed. */
+int32_t tn_rt_launch(tn_call *call, tn_task *task, void *closure, int64_t count, int64_t scratch_bytes);
+/* Marks the run as failed, from any thread; the first message wins. It must be a constant of the artifact. */
+void tn_rt_fail(tn_call *call, const char *message);
+/* Follows each kernel call, to time it when profiling. Returns nonzero if the run has failed. */
+int32_t tn_rt_step(tn_call *call, int32_t step, int64_t flops, int64_t bytes);
+
+typedef struct {
+    int64_t value;    /* a fixed extent, or -1 */
+    int32_t size;     /* the symbolic dimension that it equals, or -1 */
+    const char *text; /* how to show it: "224", "batch", "length // 2" */
+} tn_extent_info;
+
+typedef struct {
+    const char *name;
+    uint8_t code, bits; /* as in DLPack */
+    int32_t rank;
+    const tn_extent_info *shape; /* an input's extents are each fixed or a symbolic dimension */
+} tn_tensor_info;
+
+typedef struct {
+    const char *origin; /* the user's nodes that this kernel call computes */
+    const char *kernel;
+} tn_step_info;
+
+typedef struct {
+    const char *target;
+    const char *features; /* what the CPU needs, in LLVM's spelling: "+avx2,+fma" */
+    int32_t input_count, output_count, size_count, step_count;
+    const tn_tensor_info *inputs, *outputs;
+    const char *const *size_names;
+    const tn_step_info *steps;
+    int64_t weight_bytes;
+    const char *workspace_bytes; /* for people: a number, or an expression in the sizes */
+} tn_model_info;

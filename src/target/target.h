@@ -1,0 +1,23 @@
+/* The machine table: all that the generators know of a CPU. */
+#pragma once
+
+#include "base/context.h"
+
+typedef struct {
+    const char *name;
+    const char *triple;
+    const char *cpu;      /* LLVM's model to schedule instructions for */
+    const char *features; /* all that generated code may use beyond x86-64 itself */
+    int vector_bytes;
+    int vector_registers;
+    int fma_pipes;   /* full-width multiply-adds started per cycle */
+    int fma_latency; /* cycles */
+    int load_pipes;  /* full-width loads per cycle */
+    bool has_fma;
+    bool has_masks; /* masked loads and stores cost no more than plain ones */
+    int l1_bytes, l2_bytes;
+    int cores; /* how many threads to expect; any number works */
+} tn_target;
+
+/* "native" (or NULL), or a row's name. Fails, listing the names, for any other. */
+tn_target tn_find_target(tn_ctx *cx, const char *name);
