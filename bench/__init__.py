@@ -1,0 +1,1 @@
+"""Benchmarks of Tenon beside other engines. See `python -m bench --help`."""
