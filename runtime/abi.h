@@ -3,6 +3,8 @@
 
 #include <stdint.h>
 
+#include "tenon/runtime.h"
+
 /* One run of a model. The runtime owns it. */
 typedef struct tn_call tn_call;
 
@@ -24,31 +26,7 @@ void tn_rt_fail(tn_call *call, const char *message);
 /* Follows each kernel call, to time it when profiling. Returns nonzero if the run has failed. */
 int32_t tn_rt_step(tn_call *call, int32_t step, int64_t flops, int64_t bytes);
 
-typedef struct {
-    int64_t value;    /* a fixed extent, or -1 */
-    int32_t size;     /* the symbolic dimension that it equals, or -1 */
-    const char *text; /* how to show it: "224", "batch", "length // 2" */
-} tn_extent_info;
-
-typedef struct {
-    const char *name;
-    uint8_t code, bits; /* as in DLPack */
-    int32_t rank;
-    const tn_extent_info *shape; /* an input's extents are each fixed or a symbolic dimension */
-} tn_tensor_info;
-
-typedef struct {
-    const char *origin; /* the user's nodes that this kernel call computes */
-    const char *kernel;
-} tn_step_info;
-
-typedef struct {
-    const char *target;
-    const char *features; /* what the CPU needs, in LLVM's spelling: "+avx2,+fma" */
-    int32_t input_count, output_count, size_count, step_count;
-    const tn_tensor_info *inputs, *outputs;
-    const char *const *size_names;
-    const tn_step_info *steps;
-    int64_t weight_bytes;
-    const char *workspace_bytes; /* for people: a number, or an expression in the sizes */
-} tn_model_info;
+typedef tenon_extent_info tn_extent_info;
+typedef tenon_tensor_info tn_tensor_info;
+typedef tenon_step_info tn_step_info;
+typedef tenon_model_info tn_model_info;

@@ -1,0 +1,17 @@
+# One executable for each tests/c/test_*.c.
+file(GLOB support_sources CONFIGURE_DEPENDS tests/c/support/*.c)
+set(test_libraries tenon_compiler cmocka)
+if(support_sources)
+  add_library(tenon_test_support STATIC ${support_sources})
+  target_include_directories(tenon_test_support PUBLIC tests/c)
+  target_link_libraries(tenon_test_support PUBLIC ${test_libraries})
+  set(test_libraries tenon_test_support)
+endif()
+
+file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+foreach(source ${test_sources})
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} ${test_libraries})
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+endforeach()
