@@ -16,7 +16,7 @@
 
 /* Points `item` at each element of anything with `at` and `count`. */
 #define TN_EACH(item, array) \
-    for (__typeof__(&(array).at[0]) item = (array).at; item && item < (array).at + (array).count; item++)
+    for (__typeof__((array).at[0]) *item = (array).at; item && item < (array).at + (array).count; item++)
 
 void *tn_grow(tn_ctx *cx, const void *items, int count, int *capacity, size_t size);
 
