@@ -67,6 +67,12 @@ tn_bytes tn_map_file(tn_ctx *cx, const char *path) {
     return *bytes;
 }
 
+const char *tn_real_path(tn_ctx *cx, const char *path) {
+    char resolved[PATH_MAX];
+    if (!realpath(path, resolved)) tn_fail(cx, "cannot read '%s': %s", path, strerror(errno));
+    return tn_format(cx, "%s", resolved);
+}
+
 /* The draft lies beside its destination, because only a rename within one file system is atomic. */
 static void open_draft(tn_ctx *cx, tn_file *file) {
     const char *slash = strrchr(file->destination, '/');

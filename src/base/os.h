@@ -11,6 +11,8 @@ typedef struct {
 
 /* A regular file's contents, mapped read-only for the context's life. */
 tn_bytes tn_map_file(tn_ctx *cx, const char *path);
+/* The absolute path of something that exists, with no symbolic link in it. */
+const char *tn_real_path(tn_ctx *cx, const char *path);
 
 /* A file being written. Closing the context closes it. */
 typedef struct tn_file tn_file;

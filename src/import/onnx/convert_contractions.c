@@ -1,0 +1,42 @@
+/* Matrix products. */
+#include <math.h>
+
+#include "import/onnx/converter.h"
+
+static tn_node gemm_operand(tn_onnx_call *c, tn_node x, const char *transposed) {
+    int rank = tn_rank(x);
+    if (!tn_onnx_flag(c, transposed, false) || rank < 2) return x;
+    int64_t order[TN_MAX_RANK];
+    for (int i = 0; i < rank; i++) order[i] = i < rank - 2 ? i : 2 * rank - 3 - i;
+    return EMIT(permute_dims, x, tn_ints(c->cx, order, rank));
+}
+
+static double gemm_factor(tn_onnx_call *c, const char *name) {
+    double factor = tn_onnx_float(c, name, 1);
+    if (!tn_is_float(tn_onnx_input(c, 0)->dtype) && (factor != trunc(factor) || factor < 0))
+        tn_fail(c->cx, "with integer inputs, a fractional or negative '%s' is not supported", name);
+    return factor;
+}
+
+static tn_node convert_gemm(tn_onnx_call *c) {
+    tn_node a = tn_onnx_input(c, 0), b = tn_onnx_input(c, 1), bias = tn_onnx_optional_input(c, 2);
+    tn_onnx_check_rank(c, a, c->opset >= 29 ? 1 : 2, c->opset >= 29 ? TN_MAX_RANK : 2);
+    tn_onnx_check_rank(c, b, 2, 2);
+    a = gemm_operand(c, a, "transA");
+    b = gemm_operand(c, b, "transB");
+    tn_node product = tn_onnx_scale(c, EMIT(matmul, a, b), gemm_factor(c, "alpha"));
+    double beta = gemm_factor(c, "beta");
+    return bias && beta != 0 ? EMIT(add, product, tn_onnx_scale(c, bias, beta)) : product;
+}
+
+static tn_node convert_einsum(tn_onnx_call *c) {
+    tn_onnx_need(c, "equation");
+    return EMIT(einsum, tn_onnx_all_inputs(c), tn_string(c->cx, tn_onnx_string(c, "equation", "")));
+}
+
+const tn_onnx_operator tn_onnx_contractions[] = {
+    {"Einsum", 12, convert_einsum, NULL},
+    {"Gemm", 1, convert_gemm, NULL},
+    {"MatMul", 1, tn_onnx_same_signature, &tn_op_matmul},
+    {0},
+};

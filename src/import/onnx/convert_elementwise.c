@@ -1,0 +1,188 @@
+/* Operators that work element by element. */
+#include <float.h>
+#include <math.h>
+
+#include "import/onnx/converter.h"
+
+static tn_node convert_variadic(tn_onnx_call *c) {
+    tn_node inputs = tn_onnx_all_inputs(c), result = inputs->at[0];
+    for (int i = 1; i < inputs->count; i++) result = tn_emit(c->graph, c->op, TN_NODES_OF(result, inputs->at[i]));
+    return result;
+}
+
+static tn_node convert_mean(tn_onnx_call *c) {
+    tn_node sum = convert_variadic(c);
+    return EMIT(divide, sum, tn_onnx_number(c, sum, c->inputs.count));
+}
+
+static tn_node convert_mod(tn_onnx_call *c) {
+    c->op = tn_onnx_flag(c, "fmod", false) ? &tn_op_mod : &tn_op_floor_mod;
+    return tn_onnx_same_signature(c);
+}
+
+/* A count that is negative or past the width shifts every bit out. */
+static tn_node convert_bit_shift(tn_onnx_call *c) {
+    tn_onnx_need(c, "direction");
+    bool right = TN_ONNX_CHOICE(c, "direction", "LEFT", "RIGHT");
+    tn_node x = tn_onnx_input(c, 0), count = tn_onnx_input(c, 1);
+    tn_node zero = tn_onnx_number(c, x, 0), widest = tn_onnx_number(c, x, x->dtype.bits - 1);
+    tn_node fits = EMIT(equal, count, EMIT(clip, count, zero, widest));
+    if (right && tn_is_signed(x->dtype)) return EMIT(right_shift, x, EMIT(where, fits, count, widest));
+    return EMIT(where, fits, right ? EMIT(right_shift, x, count) : EMIT(left_shift, x, count), zero);
+}
+
+static tn_node clip_attribute(tn_onnx_call *c, tn_node x, const char *name, double fallback) {
+    return tn_onnx_number(c, x, tn_onnx_float(c, name, fallback));
+}
+
+static tn_node convert_clip(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0);
+    if (c->opset >= 11) return EMIT(clip, x, tn_onnx_optional_input(c, 1), tn_onnx_optional_input(c, 2));
+    return EMIT(clip, x, clip_attribute(c, x, "min", -FLT_MAX), clip_attribute(c, x, "max", FLT_MAX));
+}
+
+static tn_node cast_input(tn_onnx_call *c, tn_dtype type) {
+    tn_onnx_ignore(c, "saturate"); /* both concern only float8 */
+    tn_onnx_ignore(c, "round_mode");
+    return tn_onnx_cast(c, tn_onnx_input(c, 0), type);
+}
+
+static tn_node convert_cast(tn_onnx_call *c) {
+    return cast_input(c, tn_onnx_element_type(c->cx, tn_onnx_count(c, "to")));
+}
+static tn_node convert_cast_like(tn_onnx_call *c) { return cast_input(c, tn_onnx_input(c, 1)->dtype); }
+static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_input(c, 0); }
+
+static bool is_zero(tn_onnx_call *c, tn_node tensor) {
+    return tensor && tn_literal_of(c->cx, tensor) == tn_number(c->cx, tensor->dtype, 0);
+}
+
+static tn_node convert_dropout(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0);
+    tn_onnx_ignore(c, c->opset < 12 ? "ratio" : "seed");
+    if (c->opset >= 12) {
+        tn_node ratio = tn_onnx_optional_input(c, 1), training = tn_onnx_optional_input(c, 2);
+        if (training && !is_zero(c, training) && !is_zero(c, ratio)) tn_fail(c->cx, "training mode is not supported");
+    }
+    if (tn_onnx_wants(c, 1)) {
+        tn_node kept = tn_number(c->cx, c->opset < 10 ? x->dtype : TN_BOOL, 1);
+        tn_onnx_yield(c, 1, EMIT(full, tn_shape_of(c->cx, x), tn_scalar_tensor(c->cx, kept)));
+    }
+    return x;
+}
+
+static tn_node convert_is_inf(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0);
+    bool negative = tn_onnx_flag(c, "detect_negative", true), positive = tn_onnx_flag(c, "detect_positive", true);
+    if (negative && positive) return EMIT(isinf, x);
+    return EMIT(equal, x, tn_onnx_number(c, x, negative ? -INFINITY : positive ? INFINITY : NAN));
+}
+
+static tn_node convert_gelu(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0);
+    return TN_ONNX_CHOICE(c, "approximate", "none", "tanh") ? EMIT(gelu_tanh, x) : EMIT(gelu, x);
+}
+
+static tn_node convert_swish(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0);
+    double alpha = tn_onnx_float(c, "alpha", 1);
+    return alpha == 1 ? EMIT(silu, x) : EMIT(multiply, x, EMIT(sigmoid, tn_onnx_scale(c, x, alpha)));
+}
+
+static tn_node convert_geglu(tn_onnx_call *c) { return EMIT(multiply, convert_gelu(c), tn_onnx_input(c, 1)); }
+static tn_node convert_swiglu(tn_onnx_call *c) { return EMIT(multiply, convert_swish(c), tn_onnx_input(c, 1)); }
+
+static tn_node convert_prelu(tn_onnx_call *c) {
+    return EMIT(prelu, tn_onnx_input(c, 0), tn_onnx_input(c, 1), tn_int(c->cx, -1));
+}
+
+static tn_node convert_thresholded_relu(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0), threshold = tn_onnx_number(c, x, tn_onnx_float(c, "alpha", 1));
+    return EMIT(where, EMIT(greater, x, threshold), x, tn_onnx_number(c, x, 0));
+}
+
+static tn_node convert_shrink(tn_onnx_call *c) {
+    tn_node x = tn_onnx_input(c, 0), real = tn_is_float(x->dtype) ? x : tn_onnx_cast(c, x, TN_F64);
+    double limit = tn_onnx_float(c, "lambd", 0.5);
+    tn_node bias = tn_onnx_number(c, real, tn_onnx_float(c, "bias", 0));
+    tn_node above = EMIT(greater, real, tn_onnx_number(c, real, limit));
+    tn_node upper = EMIT(where, above, EMIT(subtract, real, bias), tn_onnx_number(c, real, 0));
+    tn_node below = EMIT(less, real, tn_onnx_number(c, real, -limit));
+    return tn_onnx_cast(c, EMIT(where, below, EMIT(add, real, bias), upper), x->dtype);
+}
+
+#define SAME(name, since, op) {name, since, tn_onnx_same_signature, &tn_op_##op}
+
+const tn_onnx_operator tn_onnx_elementwise[] = {
+    SAME("Abs", 1, abs),
+    SAME("Acosh", 9, acosh),
+    SAME("Add", 1, add),
+    SAME("And", 1, logical_and),
+    SAME("Asinh", 9, asinh),
+    SAME("Atanh", 9, atanh),
+    {"BitShift", 11, convert_bit_shift, NULL},
+    SAME("BitwiseAnd", 18, bitwise_and),
+    SAME("BitwiseNot", 18, bitwise_not),
+    SAME("BitwiseOr", 18, bitwise_or),
+    SAME("BitwiseXor", 18, bitwise_xor),
+    {"Cast", 1, convert_cast, NULL},
+    {"CastLike", 15, convert_cast_like, NULL},
+    SAME("Ceil", 1, ceil),
+    SAME("Celu", 12, celu),
+    {"Clip", 1, convert_clip, NULL},
+    SAME("Cos", 7, cos),
+    SAME("Cosh", 9, cosh),
+    SAME("Div", 1, divide),
+    {"Dropout", 1, convert_dropout, NULL},
+    SAME("Elu", 1, elu),
+    SAME("Equal", 1, equal),
+    SAME("Erf", 9, erf),
+    SAME("Exp", 1, exp),
+    SAME("Floor", 1, floor),
+    {"GeGLU", 29, convert_geglu, NULL},
+    {"Gelu", 20, convert_gelu, NULL},
+    SAME("Greater", 1, greater),
+    SAME("GreaterOrEqual", 12, greater_equal),
+    SAME("HardSigmoid", 1, hardsigmoid),
+    SAME("HardSwish", 14, hardswish),
+    {"Identity", 1, convert_identity, NULL},
+    {"IsInf", 10, convert_is_inf, NULL},
+    SAME("IsNaN", 9, isnan),
+    SAME("LeakyRelu", 1, leakyrelu),
+    SAME("Less", 1, less),
+    SAME("LessOrEqual", 12, less_equal),
+    SAME("Log", 1, log),
+    {"Max", 1, convert_variadic, &tn_op_maximum},
+    {"Mean", 1, convert_mean, &tn_op_add},
+    {"Min", 1, convert_variadic, &tn_op_minimum},
+    SAME("Mish", 18, mish),
+    {"Mod", 10, convert_mod, NULL},
+    SAME("Mul", 1, multiply),
+    SAME("Neg", 1, negative),
+    SAME("Not", 1, logical_not),
+    SAME("Or", 1, logical_or),
+    SAME("Pow", 1, power),
+    {"PRelu", 1, convert_prelu, NULL},
+    SAME("Reciprocal", 1, reciprocal),
+    SAME("Relu", 1, relu),
+    SAME("Round", 11, round),
+    SAME("Selu", 1, selu),
+    {"Shrink", 9, convert_shrink, NULL},
+    SAME("Sigmoid", 1, sigmoid),
+    SAME("Sign", 9, sign),
+    SAME("Sin", 7, sin),
+    SAME("Sinh", 9, sinh),
+    SAME("Softplus", 1, softplus),
+    SAME("Softsign", 1, softsign),
+    SAME("Sqrt", 1, sqrt),
+    SAME("Sub", 1, subtract),
+    {"Sum", 1, convert_variadic, &tn_op_add},
+    {"SwiGLU", 28, convert_swiglu, NULL},
+    {"Swish", 24, convert_swish, NULL},
+    SAME("Tan", 7, tan),
+    SAME("Tanh", 1, tanh),
+    {"ThresholdedRelu", 10, convert_thresholded_relu, NULL},
+    SAME("Where", 9, where),
+    SAME("Xor", 1, logical_xor),
+    {0},
+};

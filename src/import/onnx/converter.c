@@ -1,0 +1,238 @@
+#include "import/onnx/converter.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* Lists are shapes, axes or the parts of a split. */
+enum { MAX_LIST_LENGTH = 1 << 20 };
+
+void tn_onnx_convert(tn_onnx_call *c, const tn_onnx_operator *row) {
+    const tn_onnx_node *node = c->node;
+    if (c->opset < row->since)
+        tn_fail(c->cx, "the operator exists from opset %d, and the model has opset %d", row->since, c->opset);
+    if (!c->outputs.count) tn_fail(c->cx, "it has no output");
+    c->op = row->op;
+    c->attribute_used = TN_NEW(c->cx, bool, node->attribute.count);
+    tn_onnx_yield(c, 0, row->convert(c));
+
+    for (int i = 0; i < node->attribute.count; i++)
+        if (!c->attribute_used[i])
+            tn_fail(c->cx, "the attribute '%s' is not supported at opset %d", node->attribute.at[i].name, c->opset);
+    for (int i = 0; i < c->inputs.count; i++)
+        if (c->inputs.at[i].value && !c->inputs.at[i].used)
+            tn_fail(c->cx, "input %d ('%s') is not supported at opset %d", i, node->input.at[i], c->opset);
+    for (int i = 0; i < c->outputs.count; i++)
+        if (c->outputs.at[i].used && !c->outputs.at[i].value)
+            tn_fail(c->cx, "output %d ('%s') is not supported", i, node->output.at[i]);
+}
+
+tn_node tn_onnx_same_signature(tn_onnx_call *c) {
+    tn_nodes args = {0};
+    int inputs = 0;
+    TN_EACH (param, tn_op_signature(c->cx, c->op)->params) {
+        tn_node arg = NULL;
+        if (param->type == TN_ARG_TENSOR)
+            arg = tn_onnx_input(c, inputs++);
+        else if (tn_onnx_has(c, param->name))
+            arg = param->type == TN_ARG_FLOAT ? tn_float(c->cx, tn_onnx_float(c, param->name, 0))
+                                              : tn_int(c->cx, tn_onnx_int(c, param->name, 0));
+        TN_PUSH(c->cx, args, arg);
+    }
+    return tn_emit(c->graph, c->op, args.at, args.count);
+}
+
+tn_node tn_onnx_optional_input(tn_onnx_call *c, int position) {
+    if (position >= c->inputs.count) return NULL;
+    c->inputs.at[position].used = true;
+    return c->inputs.at[position].value;
+}
+
+tn_node tn_onnx_input(tn_onnx_call *c, int position) {
+    tn_node input = tn_onnx_optional_input(c, position);
+    if (!input) tn_fail(c->cx, "input %d is missing", position);
+    return input;
+}
+
+tn_node tn_onnx_all_inputs(tn_onnx_call *c) {
+    tn_nodes inputs = {0};
+    for (int i = 0; i == 0 || i < c->inputs.count; i++) TN_PUSH(c->cx, inputs, tn_onnx_input(c, i));
+    return tn_list(c->cx, inputs.at, inputs.count);
+}
+
+bool tn_onnx_wants(const tn_onnx_call *c, int output) {
+    return output < c->outputs.count && c->outputs.at[output].used;
+}
+
+void tn_onnx_yield(tn_onnx_call *c, int output, tn_node value) {
+    if (output < c->outputs.count) c->outputs.at[output].value = value;
+}
+
+static int attribute_position(const tn_onnx_call *c, const char *name) {
+    int found = -1;
+    for (int i = 0; i < c->node->attribute.count; i++) {
+        if (strcmp(c->node->attribute.at[i].name, name) != 0) continue;
+        if (found >= 0) tn_fail(c->cx, "the attribute '%s' is given twice", name);
+        found = i;
+    }
+    return found;
+}
+
+bool tn_onnx_has(const tn_onnx_call *c, const char *name) { return attribute_position(c, name) >= 0; }
+
+void tn_onnx_need(const tn_onnx_call *c, const char *name) {
+    if (!tn_onnx_has(c, name)) tn_fail(c->cx, "the attribute '%s' is missing", name);
+}
+
+void tn_onnx_ignore(tn_onnx_call *c, const char *name) {
+    if (tn_onnx_has(c, name)) c->attribute_used[attribute_position(c, name)] = true;
+}
+
+const tn_onnx_attribute *tn_onnx_attribute_of(tn_onnx_call *c, const char *name, tn_onnx_attribute_type type) {
+    static const char *const descriptions[] = {
+        [TN_ONNX_FLOAT] = "a float",   [TN_ONNX_INT] = "an integer",          [TN_ONNX_STRING] = "a string",
+        [TN_ONNX_TENSOR] = "a tensor", [TN_ONNX_FLOATS] = "a list of floats", [TN_ONNX_INTS] = "a list of integers",
+    };
+    int position = attribute_position(c, name);
+    if (position < 0) return NULL;
+    const tn_onnx_attribute *attribute = &c->node->attribute.at[position];
+    if (attribute->type != type || (type == TN_ONNX_TENSOR && !attribute->t))
+        tn_fail(c->cx, "the attribute '%s' must be %s", name, descriptions[type]);
+    c->attribute_used[position] = true;
+    return attribute;
+}
+
+int64_t tn_onnx_int(tn_onnx_call *c, const char *name, int64_t fallback) {
+    const tn_onnx_attribute *attribute = tn_onnx_attribute_of(c, name, TN_ONNX_INT);
+    return attribute ? attribute->i : fallback;
+}
+
+static int64_t int_within(tn_onnx_call *c, const char *name, int64_t fallback, int low, int high) {
+    int64_t value = tn_onnx_int(c, name, fallback);
+    if (value < low || value > high)
+        tn_fail(c->cx, "the attribute '%s' is %lld, and must be from %d to %d", name, (long long)value, low, high);
+    return value;
+}
+
+int64_t tn_onnx_count(tn_onnx_call *c, const char *name) {
+    tn_onnx_need(c, name);
+    return int_within(c, name, 0, 1, INT32_MAX);
+}
+
+bool tn_onnx_flag(tn_onnx_call *c, const char *name, bool fallback) { return tn_onnx_int(c, name, fallback) != 0; }
+
+int tn_onnx_axis(tn_onnx_call *c, const char *name, int64_t fallback, int rank) {
+    return tn_axis(c->cx, tn_int(c->cx, tn_onnx_int(c, name, fallback)), rank);
+}
+
+double tn_onnx_float(tn_onnx_call *c, const char *name, double fallback) {
+    const tn_onnx_attribute *attribute = tn_onnx_attribute_of(c, name, TN_ONNX_FLOAT);
+    return attribute ? attribute->f : (float)fallback;
+}
+
+const char *tn_onnx_string(tn_onnx_call *c, const char *name, const char *fallback) {
+    const tn_onnx_attribute *attribute = tn_onnx_attribute_of(c, name, TN_ONNX_STRING);
+    return attribute && attribute->s.size ? tn_copy_string(c->cx, attribute->s.data, attribute->s.size) : fallback;
+}
+
+int tn_onnx_choice(tn_onnx_call *c, const char *name, const char *const *choices, int count) {
+    const char *chosen = tn_onnx_string(c, name, choices[0]);
+    for (int i = 0; i < count; i++)
+        if (strcmp(chosen, choices[i]) == 0) return i;
+    tn_text supported = {0};
+    for (int i = 0; i < count; i++) tn_append(c->cx, &supported, "%s'%s'", i ? ", " : "", choices[i]);
+    tn_fail(c->cx, "the %s '%s' is not supported; the choices are %s", name, chosen, supported.chars);
+}
+
+tn_node tn_onnx_ints(tn_onnx_call *c, const char *name) {
+    const tn_onnx_attribute *attribute = tn_onnx_attribute_of(c, name, TN_ONNX_INTS);
+    return attribute ? tn_ints(c->cx, attribute->ints.at, attribute->ints.count) : NULL;
+}
+
+tn_node tn_onnx_elements(tn_onnx_call *c, tn_node tensor, const char *name) {
+    if (!tensor) return NULL;
+    int64_t count = tn_static_count(tensor->type);
+    if (count == 0) return tn_list(c->cx, NULL, 0);
+    if (tensor->kind == TN_SCALARS) return tn_list(c->cx, tensor->at, tensor->count);
+    if (tensor->kind != TN_CONSTANT)
+        tn_fail(c->cx,
+                "its '%s' is computed at run time, which is not supported: it must follow from constants and shapes",
+                name);
+    if (count > MAX_LIST_LENGTH)
+        tn_fail(c->cx, "its '%s' has %lld elements, and the limit is %d", name, (long long)count, MAX_LIST_LENGTH);
+    tn_node *elements = TN_NEW(c->cx, tn_node, count);
+    for (int i = 0; i < count; i++)
+        elements[i] = tn_literal(c->cx, tensor->dtype, tn_scalar_read(tensor->dtype, tensor->imm.p, i));
+    return tn_list(c->cx, elements, (int)count);
+}
+
+tn_node tn_onnx_scalar(tn_onnx_call *c, tn_node tensor, const char *name) {
+    tn_node elements = tn_onnx_elements(c, tensor, name);
+    tn_onnx_check_length(c, elements, name, 1);
+    return elements->at[0];
+}
+
+tn_node tn_onnx_optional_list(tn_onnx_call *c, const char *name, int position, int moved) {
+    if (c->opset < moved) return tn_onnx_ints(c, name);
+    tn_node tensor = tn_onnx_optional_input(c, position);
+    if (!tensor) return NULL;
+    if (!tn_is_integer(tensor->dtype))
+        tn_fail(c->cx, "its '%s' must hold integers, not %s", name, tn_dtype_name(c->cx, tensor->dtype));
+    tn_nodes ints = {0};
+    tn_node elements = tn_onnx_elements(c, tensor, name);
+    TN_EACH (element, *elements) TN_PUSH(c->cx, ints, tn_simplify(c->cx, tn_cast(c->cx, TN_I64, *element)));
+    return tn_list(c->cx, ints.at, ints.count);
+}
+
+tn_node tn_onnx_list(tn_onnx_call *c, const char *name, int position, int moved) {
+    tn_node list = tn_onnx_optional_list(c, name, position, moved);
+    if (!list) tn_fail(c->cx, "its '%s' is missing", name);
+    return list;
+}
+
+void tn_onnx_check_length(tn_onnx_call *c, tn_node list, const char *name, int length) {
+    if (list->count != length) tn_fail(c->cx, "its '%s' has %d elements, and must have %d", name, list->count, length);
+}
+
+void tn_onnx_check_rank(tn_onnx_call *c, tn_node tensor, int least, int most) {
+    int rank = tn_rank(tensor);
+    if (rank >= least && rank <= most) return;
+    if (least == most) tn_fail(c->cx, "an input has rank %d, and must have rank %d", rank, least);
+    tn_fail(c->cx, "an input has rank %d, and ranks from %d to %d are supported", rank, least, most);
+}
+
+tn_node tn_onnx_number(tn_onnx_call *c, tn_node like, double value) {
+    return tn_scalar_tensor(c->cx, tn_number(c->cx, like->dtype, value));
+}
+
+tn_node tn_onnx_cast(tn_onnx_call *c, tn_node tensor, tn_dtype type) {
+    if (tn_dtype_equal(tensor->dtype, type)) return tensor;
+    return EMIT(astype, tensor, tn_string(c->cx, tn_dtype_name(c->cx, type)));
+}
+
+tn_node tn_onnx_scale(tn_onnx_call *c, tn_node tensor, double factor) {
+    return factor == 1 ? tensor : EMIT(multiply, tensor, tn_onnx_number(c, tensor, factor));
+}
+
+tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end) {
+    tn_nodes axes = {0};
+    for (int axis = first; axis < end; axis++) TN_PUSH(cx, axes, tn_int(cx, axis));
+    return tn_list(cx, axes.at, axes.count);
+}
+
+tn_node tn_onnx_along(tn_onnx_call *c, tn_node vector, int axis, int rank) {
+    tn_onnx_check_rank(c, vector, 1, 1);
+    return axis + 1 == rank ? vector : EMIT(expand_dims, vector, tn_onnx_axis_range(c->cx, 1, rank - axis));
+}
+
+tn_node tn_onnx_as_matrix(tn_onnx_call *c, tn_node tensor, int axis) {
+    tn_node extents[] = {tn_int(c->cx, 1), tn_int(c->cx, 1)};
+    for (int i = 0; i < tn_rank(tensor); i++) extents[i >= axis] = tn_mul(c->cx, extents[i >= axis], tn_dim(tensor, i));
+    return EMIT(reshape, tensor, tn_simplify(c->cx, tn_list(c->cx, extents, 2)));
+}
+
+tn_node tn_onnx_slice(tn_onnx_call *c, tn_node tensor, int axis, tn_node begin, tn_node end) {
+    return EMIT(strided_slice, tensor, TN_INTS(c->cx, axis), TN_LIST_OF(c->cx, begin), TN_LIST_OF(c->cx, end));
+}
+
+tn_node tn_onnx_iota(tn_onnx_call *c, tn_node count) { return EMIT(arange, tn_int(c->cx, 0), count); }

@@ -1,0 +1,96 @@
+/* What a converter sees of the node that it translates.
+ * Every read is recorded: an attribute, input or used output that the converter passed over refuses the model. */
+#pragma once
+
+#include "import/onnx/tensors.h"
+#include "ops/ops.h"
+
+typedef struct tn_onnx_call tn_onnx_call;
+
+typedef struct {
+    const char *name; /* NULL ends a table */
+    int since;        /* the first opset that has it */
+    /* Returns the first output. */
+    tn_node (*convert)(tn_onnx_call *);
+    const tn_op *op; /* for a converter that serves several rows */
+} tn_onnx_operator;
+
+extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
+    tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
+    tn_onnx_attention[];
+
+typedef struct {
+    tn_node value; /* NULL for an input that is left out, or an output not yet made */
+    bool used;     /* an input, by the converter; an output, by the model */
+} tn_onnx_port;
+
+struct tn_onnx_call {
+    tn_ctx *cx;
+    tn_graph *graph;
+    tn_onnx_files *files;
+    int opset;
+    const tn_onnx_node *node;
+    const tn_op *op; /* of the row */
+    TN_ARRAY(tn_onnx_port) inputs, outputs;
+    bool *attribute_used;
+};
+
+/* Runs the converter and checks that it passed over nothing. Every used output then has a value. */
+void tn_onnx_convert(tn_onnx_call *call, const tn_onnx_operator *row);
+/* The converter for an operator that differs from the row's only in name: its inputs are the tensors of that
+ * signature, in order, and its attributes are the numbers, with the same names and defaults. */
+tn_node tn_onnx_same_signature(tn_onnx_call *call);
+
+/* Inputs and outputs */
+tn_node tn_onnx_input(tn_onnx_call *call, int position);
+tn_node tn_onnx_optional_input(tn_onnx_call *call, int position); /* or NULL */
+tn_node tn_onnx_all_inputs(tn_onnx_call *call);                   /* a LIST of one or more */
+bool tn_onnx_wants(const tn_onnx_call *call, int output);
+void tn_onnx_yield(tn_onnx_call *call, int output, tn_node value);
+
+/* Attributes */
+const tn_onnx_attribute *tn_onnx_attribute_of(tn_onnx_call *call, const char *name, tn_onnx_attribute_type type);
+bool tn_onnx_has(const tn_onnx_call *call, const char *name);
+/* Fails if the attribute is absent. */
+void tn_onnx_need(const tn_onnx_call *call, const char *name);
+/* For an attribute that cannot change the result here. */
+void tn_onnx_ignore(tn_onnx_call *call, const char *name);
+int64_t tn_onnx_int(tn_onnx_call *call, const char *name, int64_t fallback);
+/* One that must be present and from 1 to INT32_MAX. */
+int64_t tn_onnx_count(tn_onnx_call *call, const char *name);
+bool tn_onnx_flag(tn_onnx_call *call, const char *name, bool fallback);
+/* In [-rank, rank), and counted from the front. */
+int tn_onnx_axis(tn_onnx_call *call, const char *name, int64_t fallback, int rank);
+double tn_onnx_float(tn_onnx_call *call, const char *name, double fallback);
+const char *tn_onnx_string(tn_onnx_call *call, const char *name, const char *fallback);
+/* The position of a string among the supported ones, of which the first is the default. */
+int tn_onnx_choice(tn_onnx_call *call, const char *name, const char *const *choices, int count);
+#define TN_ONNX_CHOICE(call, name, ...) \
+    tn_onnx_choice(call, name, (const char *[]){__VA_ARGS__}, TN_COUNT(((const char *[]){__VA_ARGS__})))
+tn_node tn_onnx_ints(tn_onnx_call *call, const char *name); /* a LIST, or NULL */
+
+/* Operands that must be known when compiling, as literals or expressions in sizes. `name` is the specification's. */
+tn_node tn_onnx_elements(tn_onnx_call *call, tn_node tensor, const char *name); /* a LIST; NULL for NULL */
+tn_node tn_onnx_scalar(tn_onnx_call *call, tn_node tensor, const char *name);
+/* A LIST of int64, or NULL: an attribute before the opset `moved`, and from then on the input at `position`. */
+tn_node tn_onnx_optional_list(tn_onnx_call *call, const char *name, int position, int moved);
+tn_node tn_onnx_list(tn_onnx_call *call, const char *name, int position, int moved);
+void tn_onnx_check_length(tn_onnx_call *call, tn_node list, const char *name, int length);
+void tn_onnx_check_rank(tn_onnx_call *call, tn_node tensor, int least, int most);
+
+/* Building. A converter names its argument `c`. */
+#define EMIT(op, ...) TN_EMIT(c->graph, op, __VA_ARGS__)
+/* A tensor of rank 0 with the element type of `like`. */
+tn_node tn_onnx_number(tn_onnx_call *call, tn_node like, double value);
+tn_node tn_onnx_cast(tn_onnx_call *call, tn_node tensor, tn_dtype type);
+/* `tensor` times `factor`, which is usually 1. */
+tn_node tn_onnx_scale(tn_onnx_call *call, tn_node tensor, double factor);
+/* The LIST of the axes in [first, end). */
+tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end);
+/* A vector reshaped to lie along `axis` of a tensor of this rank. */
+tn_node tn_onnx_along(tn_onnx_call *call, tn_node vector, int axis, int rank);
+/* The matrix whose rows are the axes before `axis`. */
+tn_node tn_onnx_as_matrix(tn_onnx_call *call, tn_node tensor, int axis);
+tn_node tn_onnx_slice(tn_onnx_call *call, tn_node tensor, int axis, tn_node begin, tn_node end);
+/* The int64 vector of 0 to `count` - 1. */
+tn_node tn_onnx_iota(tn_onnx_call *call, tn_node count);
