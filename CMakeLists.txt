@@ -23,12 +23,16 @@ add_library(tenon_runtime STATIC ${runtime_sources})
 target_include_directories(tenon_runtime PUBLIC include .)
 target_link_libraries(tenon_runtime PUBLIC pthread dl)
 
+include(cmake/llvm.cmake)
+include(cmake/artifact.cmake)
+
 find_library(NANOPB_LIBRARY protobuf-nanopb REQUIRED)
 file(GLOB_RECURSE compiler_sources CONFIGURE_DEPENDS src/*.c)
 list(FILTER compiler_sources EXCLUDE REGEX "/src/link/helper/")
 add_library(tenon_compiler STATIC ${compiler_sources})
 target_include_directories(tenon_compiler PUBLIC src)
 target_link_libraries(tenon_compiler PUBLIC tenon_runtime ${NANOPB_LIBRARY} m)
+add_dependencies(tenon_compiler tenon_llvm)
 
 include(cli/cli.cmake OPTIONAL)
 include(python/python.cmake OPTIONAL)

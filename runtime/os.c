@@ -113,12 +113,18 @@ int64_t tn_nanoseconds(void) {
     return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+void tn_prefer_huge_pages(void *memory, size_t size) {
+    const size_t skipped = -(uintptr_t)memory % HUGE_PAGE;
+    if (size >= skipped + HUGE_PAGE)
+        madvise((char *)memory + skipped, (size - skipped) / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE);
+}
+
 void *tn_alloc_pages(size_t size) {
     if (size > PTRDIFF_MAX) return NULL;
     const size_t unit = size >= HUGE_PAGE / 2 ? HUGE_PAGE : CACHE_LINE;
     size = size ? (size + unit - 1) / unit * unit : unit;
     void *memory = aligned_alloc(unit, size);
-    if (memory && unit == HUGE_PAGE) madvise(memory, size, MADV_HUGEPAGE);
+    if (memory) tn_prefer_huge_pages(memory, size);
     return memory;
 }
 

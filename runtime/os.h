@@ -15,6 +15,8 @@ int64_t tn_nanoseconds(void);
 
 /* 64-byte aligned, and on huge pages if large; released with free. NULL when memory runs out. */
 void *tn_alloc_pages(size_t size);
+/* Asks for huge pages wherever they fit in this memory, which saves faults when it is first written. */
+void tn_prefer_huge_pages(void *memory, size_t size);
 
 /* Starts a thread that never ends and takes no signal meant for the process. False if it cannot. */
 bool tn_start_thread(void *(*body)(void *), void *arg);
