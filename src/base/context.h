@@ -17,6 +17,7 @@ typedef struct tn_ctx {
     struct tn_trap *trap;
     struct tn_cleanup *cleanups;
     struct tn_interner *interner;
+    struct tn_signatures *signatures;
     const char *where; /* the user's node or source line being worked on, or NULL; errors start with it */
     const char *error; /* the last failure */
     bool internal;     /* whether that was Tenon's fault and not the input's */

@@ -80,3 +80,5 @@ TN_OPS(TN_DECLARE_OP)
 
 /* Whether `call` pads with a literal. If so, gives that and the amounts for each axis, which may be negative. */
 bool tn_match_constant_pad(tn_ctx *cx, tn_node call, tn_node *before, tn_node *after, tn_node *fill);
+/* The tensors for which a batch_norm is data * scale + shift. */
+void tn_batch_norm_terms(tn_graph *graph, tn_node call, tn_node *scale, tn_node *shift);

@@ -1,0 +1,133 @@
+/* Resampling, as ONNX's Resize defines it. Coordinates are exact fractions, so no tie depends on rounding and
+ * doubling an axis reads at i / 2. */
+#include "ops/elementwise.h"
+
+#include <math.h>
+
+enum { MAX_INTERPOLATED_AXES = 5 }; /* each doubles the elements read */
+
+typedef enum { NEAREST, LINEAR } method;
+typedef enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC } transformation;
+typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding;
+
+typedef struct {
+    method method;
+    transformation transformation;
+    rounding rounding;
+} options;
+
+typedef struct {
+    tn_node above, below;
+} fraction;
+
+static options options_of(tn_ctx *cx, tn_node call) {
+    static const char *const methods[] = {"nearest_neighbor", "linear"};
+    static const char *const transformations[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
+                                                  "align_corners", "asymmetric"};
+    static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"};
+    return (options){
+        tn_choice_arg(cx, call, "method", methods, TN_COUNT(methods)),
+        tn_choice_arg(cx, call, "coordinate_transformation_mode", transformations, TN_COUNT(transformations)),
+        tn_choice_arg(cx, call, "rounding_method", roundings, TN_COUNT(roundings)),
+    };
+}
+
+/* The first convergent of the continued fraction that is `value` in float32: 3 / 5 for 0.6. */
+static fraction simplest_fraction(tn_ctx *cx, double value) {
+    if (!(value >= 0x1p-20 && value <= 0x1p20)) tn_fail(cx, "a scale must lie in [2^-20, 2^20], but is %g", value);
+    double above = 1, below = 0, earlier_above = 0, earlier_below = 1, rest = value;
+    do {
+        double whole = floor(rest), next_above = whole * above + earlier_above;
+        double next_below = whole * below + earlier_below;
+        earlier_above = above, earlier_below = below;
+        above = next_above, below = next_below;
+        rest = rest > whole ? 1 / (rest - whole) : 0;
+    } while (rest && (float)(above / below) != (float)value);
+    return (fraction){tn_int(cx, (int64_t)above), tn_int(cx, (int64_t)below)};
+}
+
+static fraction scale_of(tn_ctx *cx, tn_node call, int axis) {
+    tn_node scales = tn_arg(cx, call, "scales"), in = tn_dim(call->at[0], axis), out = call->at[1]->at[axis];
+    if (scales) return simplest_fraction(cx, tn_scalar_read(scales->dtype, scales->imm.p, axis).f);
+    return (fraction){out, in};
+}
+
+static bool is_resized(tn_ctx *cx, tn_node call, int axis) {
+    fraction scale = scale_of(cx, call, axis);
+    return scale.above != scale.below || tn_dim(call->at[0], axis) != call->at[1]->at[axis];
+}
+
+static tn_node infer_resize(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_node data = call->at[0], size = call->at[1], scales = tn_arg(cx, call, "scales"), zero = tn_int(cx, 0);
+    tn_require_rank(cx, call, data, size->count, size->count);
+    if (scales && (scales->kind != TN_CONSTANT || tn_static_count(scales->type) != size->count))
+        tn_fail(cx, "the scales of a resize must be a constant with one element for each of %d axes", size->count);
+    int resized = 0;
+    for (int i = 0; i < size->count; i++) {
+        if (!is_resized(cx, call, i)) continue;
+        resized++;
+        tn_node extent = tn_require_extent(graph, call, size->at[i]);
+        tn_require(graph, tn_or(cx, tn_lt(cx, zero, tn_dim(data, i)), tn_eq(cx, extent, zero)),
+                   "cannot resize axis %d of %s, which is empty", i, tn_format_shape(cx, data->type));
+    }
+    if (options_of(cx, call).method == LINEAR) {
+        if (!tn_is_float(data->dtype))
+            tn_fail(cx, "a linear resize needs floats, but got %s", tn_dtype_name(cx, data->dtype));
+        if (resized > MAX_INTERPOLATED_AXES)
+            tn_fail(cx, "a linear resize changes %d axes, and the limit is %d", resized, MAX_INTERPOLATED_AXES);
+    }
+    return tn_tensor_type(cx, data->dtype, size->at, size->count);
+}
+
+/* Where on the operand's axis the result's element `index` lies. */
+static fraction coordinate_of(tn_ctx *cx, tn_node call, transformation kind, int axis, tn_node index) {
+    fraction scale = scale_of(cx, call, axis);
+    tn_node last_in = tn_plus(cx, tn_dim(call->at[0], axis), -1), last_out = tn_plus(cx, tn_dim(call, axis), -1);
+    tn_node twice = tn_times(cx, index, 2), above;
+    if (kind == ASYMMETRIC) return (fraction){tn_mul(cx, index, scale.below), scale.above};
+    if (kind == ALIGN_CORNERS) return (fraction){tn_mul(cx, index, last_in), tn_max(cx, last_out, tn_int(cx, 1))};
+    if (kind == HALF_PIXEL_SYMMETRIC)
+        above = tn_add(cx, tn_mul(cx, tn_sub(cx, twice, last_out), scale.below), tn_mul(cx, last_in, scale.above));
+    else
+        above = tn_sub(cx, tn_mul(cx, tn_plus(cx, twice, 1), scale.below), scale.above);
+    if (kind == PYTORCH_HALF_PIXEL) above = tn_select(cx, tn_lt(cx, tn_int(cx, 0), last_out), above, tn_int(cx, 0));
+    return (fraction){above, tn_times(cx, scale.above, 2)};
+}
+
+static tn_node round_fraction(tn_ctx *cx, fraction x, rounding kind) {
+    if (kind == FLOOR) return tn_floor_div(cx, x.above, x.below);
+    if (kind == CEIL) return tn_ceil_div(cx, x.above, x.below);
+    tn_node plus_half = tn_add(cx, tn_times(cx, x.above, 2), x.below);
+    return tn_floor_div(cx, tn_plus(cx, plus_half, kind == PREFER_FLOOR ? -1 : 0), tn_times(cx, x.below, 2));
+}
+
+/* Samples the operand along `axis` and those after it; `at` already holds positions on the earlier ones. */
+static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int axis) {
+    while (axis < at.count && !is_resized(cx, call, axis)) axis++;
+    if (axis == at.count) return tn_load(cx, call->at[0], at.at);
+    tn_node zero = tn_int(cx, 0), last = tn_plus(cx, tn_dim(call->at[0], axis), -1);
+    fraction x = coordinate_of(cx, call, how.transformation, axis, at.at[axis]);
+    x.above = tn_max(cx, x.above, zero);
+    tn_node position = round_fraction(cx, x, how.method == NEAREST ? how.rounding : FLOOR);
+    at.at[axis] = tn_min(cx, position, last);
+    tn_node low = sample(cx, call, how, at, axis + 1);
+    if (how.method == NEAREST) return low;
+    at.at[axis] = tn_min(cx, tn_plus(cx, position, 1), last);
+    tn_node high = sample(cx, call, how, at, axis + 1);
+    tn_node weight =
+        tn_div(cx, tn_cast(cx, call->dtype, tn_floor_mod(cx, x.above, x.below)), tn_cast(cx, call->dtype, x.below));
+    return tn_add(cx, tn_mul(cx, low, tn_sub(cx, tn_like(cx, weight, 1), weight)), tn_mul(cx, high, weight));
+}
+
+static tn_node resize_at(tn_ctx *cx, tn_node call, const tn_node *index) {
+    return sample(cx, call, options_of(cx, call), tn_shape_from(cx, index, tn_rank(call)), 0);
+}
+
+/* `size` and `scales` cover all axes. Without scales, each is the ratio of the extents. */
+const tn_op tn_op_resize = {
+    .signature = "image.resize(data: tensor, size: shape, scales: float tensor = None, method: str = \"linear\", "
+                 "coordinate_transformation_mode: str = \"half_pixel\", rounding_method: str = \"round_prefer_floor\")",
+    .infer = infer_resize,
+    .element = resize_at,
+};
