@@ -61,46 +61,47 @@ static tn_node visible_keys(tn_onnx_call *c, tn_node queries, tn_node keys) {
     tn_node key = tn_onnx_iota(c, keys), visible = NULL;
     tn_node offset = tn_scalar_tensor(cx, past ? tn_dim(past, POSITION) : tn_int(cx, 0));
     if (lengths) {
-        lengths = tn_onnx_along(c, lengths, BATCH, 4);
+        lengths = tn_along_axis(c->graph, lengths, BATCH, 4);
         visible = EMIT(less, key, lengths);
         offset = EMIT(subtract, lengths, tn_scalar_tensor(cx, queries));
     }
-    tn_node ahead = EMIT(subtract, key, EMIT(add, tn_onnx_along(c, tn_onnx_iota(c, queries), POSITION, 4), offset));
+    tn_node ahead =
+        EMIT(subtract, key, EMIT(add, tn_along_axis(c->graph, tn_onnx_iota(c, queries), POSITION, 4), offset));
     if (right >= 0) visible = both(c, visible, EMIT(less_equal, ahead, tn_scalar_tensor(cx, tn_int(cx, right))));
     if (left >= 0) visible = both(c, visible, EMIT(greater_equal, ahead, tn_scalar_tensor(cx, tn_int(cx, -left))));
     return visible;
 }
 
 static tn_node hide_unless(tn_onnx_call *c, tn_node visible, tn_node bias) {
-    return EMIT(where, visible, bias, tn_onnx_number(c, bias, -INFINITY));
+    return EMIT(where, visible, bias, tn_number_like(c->cx, bias, -INFINITY));
 }
 
 /* A mask shorter than the keys hides the rest. */
 static tn_node mask_bias(tn_onnx_call *c, tn_node mask, tn_node scores) {
     tn_ctx *cx = c->cx;
     tn_onnx_check_rank(c, mask, 1, 4);
-    tn_node bias = tn_is_bool(mask->dtype) ? hide_unless(c, mask, tn_onnx_number(c, scores, 0))
+    tn_node bias = tn_is_bool(mask->dtype) ? hide_unless(c, mask, tn_number_like(c->cx, scores, 0))
                                            : tn_onnx_cast(c, mask, scores->dtype);
     int rank = tn_rank(bias);
     tn_node missing = tn_simplify(cx, tn_sub(cx, tn_dim(scores, 3), tn_dim(bias, rank - 1))), widths[8];
     if (tn_is_int(missing, 0)) return bias;
     tn_require(c->graph, tn_le(cx, tn_int(cx, 0), missing), "its mask may not be longer than its keys");
     for (int i = 0; i < 2 * rank; i++) widths[i] = i == 2 * rank - 1 ? missing : tn_int(cx, 0);
-    return EMIT(pad, bias, tn_list(cx, widths, 2 * rank), NULL, tn_onnx_number(c, bias, -INFINITY));
+    return EMIT(pad, bias, tn_list(cx, widths, 2 * rank), NULL, tn_number_like(c->cx, bias, -INFINITY));
 }
 
 /* What is added to the scores, or NULL. */
 static tn_node attention_bias(tn_onnx_call *c, tn_node scores) {
     tn_node mask = tn_onnx_optional_input(c, 3), bias = mask ? mask_bias(c, mask, scores) : NULL;
     tn_node visible = visible_keys(c, tn_dim(scores, 2), tn_dim(scores, 3));
-    return visible ? hide_unless(c, visible, bias ? bias : tn_onnx_number(c, scores, 0)) : bias;
+    return visible ? hide_unless(c, visible, bias ? bias : tn_number_like(c->cx, scores, 0)) : bias;
 }
 
 /* A query that sees no key gives zeros, where softmax alone would give NaN. */
 static tn_node zero_blind_rows(tn_onnx_call *c, tn_node x, tn_node bias) {
     if (!bias) return x;
     tn_node best = EMIT(max, bias, TN_INTS(c->cx, -1), tn_bool(c->cx, true));
-    return EMIT(where, EMIT(equal, best, tn_onnx_number(c, bias, -INFINITY)), tn_onnx_number(c, x, 0), x);
+    return EMIT(where, EMIT(equal, best, tn_number_like(c->cx, bias, -INFINITY)), tn_number_like(c->cx, x, 0), x);
 }
 
 static tn_node scaled_scores(tn_onnx_call *c, tn_node query, tn_node key) {
@@ -113,7 +114,8 @@ static tn_node scaled_scores(tn_onnx_call *c, tn_node query, tn_node key) {
 
 static tn_node soft_cap(tn_onnx_call *c, tn_node scores) {
     double cap = tn_onnx_float(c, "softcap", 0);
-    return cap == 0 ? scores : tn_onnx_scale(c, EMIT(tanh, EMIT(divide, scores, tn_onnx_number(c, scores, cap))), cap);
+    return cap == 0 ? scores
+                    : tn_onnx_scale(c, EMIT(tanh, EMIT(divide, scores, tn_number_like(c->cx, scores, cap))), cap);
 }
 
 static tn_node attention_weights(tn_onnx_call *c, tn_node scores) {

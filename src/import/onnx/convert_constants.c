@@ -68,7 +68,7 @@ static tn_node convert_eye_like(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0);
     tn_onnx_check_rank(c, x, 2, 2);
     tn_dtype type = tn_onnx_has(c, "dtype") ? tn_onnx_element_type(c->cx, tn_onnx_int(c, "dtype", 0)) : x->dtype;
-    tn_node rows = tn_onnx_along(c, tn_onnx_iota(c, tn_dim(x, 0)), 0, 2);
+    tn_node rows = tn_along_axis(c->graph, tn_onnx_iota(c, tn_dim(x, 0)), 0, 2);
     tn_node diagonals = EMIT(subtract, tn_onnx_iota(c, tn_dim(x, 1)), rows);
     return tn_onnx_cast(c, EMIT(equal, diagonals, tn_scalar_tensor(c->cx, tn_int(c->cx, tn_onnx_int(c, "k", 0)))),
                         type);

@@ -12,7 +12,7 @@ static tn_node convert_variadic(tn_onnx_call *c) {
 
 static tn_node convert_mean(tn_onnx_call *c) {
     tn_node sum = convert_variadic(c);
-    return EMIT(divide, sum, tn_onnx_number(c, sum, c->inputs.count));
+    return EMIT(divide, sum, tn_number_like(c->cx, sum, c->inputs.count));
 }
 
 static tn_node convert_mod(tn_onnx_call *c) {
@@ -25,14 +25,14 @@ static tn_node convert_bit_shift(tn_onnx_call *c) {
     tn_onnx_need(c, "direction");
     bool right = TN_ONNX_CHOICE(c, "direction", "LEFT", "RIGHT");
     tn_node x = tn_onnx_input(c, 0), count = tn_onnx_input(c, 1);
-    tn_node zero = tn_onnx_number(c, x, 0), widest = tn_onnx_number(c, x, x->dtype.bits - 1);
+    tn_node zero = tn_number_like(c->cx, x, 0), widest = tn_number_like(c->cx, x, x->dtype.bits - 1);
     tn_node fits = EMIT(equal, count, EMIT(clip, count, zero, widest));
     if (right && tn_is_signed(x->dtype)) return EMIT(right_shift, x, EMIT(where, fits, count, widest));
     return EMIT(where, fits, right ? EMIT(right_shift, x, count) : EMIT(left_shift, x, count), zero);
 }
 
 static tn_node clip_attribute(tn_onnx_call *c, tn_node x, const char *name, double fallback) {
-    return tn_onnx_number(c, x, tn_onnx_float(c, name, fallback));
+    return tn_number_like(c->cx, x, tn_onnx_float(c, name, fallback));
 }
 
 static tn_node convert_clip(tn_onnx_call *c) {
@@ -75,7 +75,7 @@ static tn_node convert_is_inf(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0);
     bool negative = tn_onnx_flag(c, "detect_negative", true), positive = tn_onnx_flag(c, "detect_positive", true);
     if (negative && positive) return EMIT(isinf, x);
-    return EMIT(equal, x, tn_onnx_number(c, x, negative ? -INFINITY : positive ? INFINITY : NAN));
+    return EMIT(equal, x, tn_number_like(c->cx, x, negative ? -INFINITY : positive ? INFINITY : NAN));
 }
 
 static tn_node convert_gelu(tn_onnx_call *c) {
@@ -97,17 +97,17 @@ static tn_node convert_prelu(tn_onnx_call *c) {
 }
 
 static tn_node convert_thresholded_relu(tn_onnx_call *c) {
-    tn_node x = tn_onnx_input(c, 0), threshold = tn_onnx_number(c, x, tn_onnx_float(c, "alpha", 1));
-    return EMIT(where, EMIT(greater, x, threshold), x, tn_onnx_number(c, x, 0));
+    tn_node x = tn_onnx_input(c, 0), threshold = tn_number_like(c->cx, x, tn_onnx_float(c, "alpha", 1));
+    return EMIT(where, EMIT(greater, x, threshold), x, tn_number_like(c->cx, x, 0));
 }
 
 static tn_node convert_shrink(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0), real = tn_is_float(x->dtype) ? x : tn_onnx_cast(c, x, TN_F64);
     double limit = tn_onnx_float(c, "lambd", 0.5);
-    tn_node bias = tn_onnx_number(c, real, tn_onnx_float(c, "bias", 0));
-    tn_node above = EMIT(greater, real, tn_onnx_number(c, real, limit));
-    tn_node upper = EMIT(where, above, EMIT(subtract, real, bias), tn_onnx_number(c, real, 0));
-    tn_node below = EMIT(less, real, tn_onnx_number(c, real, -limit));
+    tn_node bias = tn_number_like(c->cx, real, tn_onnx_float(c, "bias", 0));
+    tn_node above = EMIT(greater, real, tn_number_like(c->cx, real, limit));
+    tn_node upper = EMIT(where, above, EMIT(subtract, real, bias), tn_number_like(c->cx, real, 0));
+    tn_node below = EMIT(less, real, tn_number_like(c->cx, real, -limit));
     return tn_onnx_cast(c, EMIT(where, below, EMIT(add, real, bias), upper), x->dtype);
 }
 

@@ -15,14 +15,14 @@ static tn_node convert_one_hot(tn_onnx_call *c) {
     int rank = tn_rank(indices) + 1, axis = tn_onnx_axis(c, "axis", -1, rank);
     tn_require(c->graph, tn_lt(cx, tn_int(cx, 0), depth), "its 'depth' must be positive");
     if (c->opset >= 11) {
-        tn_node from_end = EMIT(less, indices, tn_onnx_number(c, indices, 0));
+        tn_node from_end = EMIT(less, indices, tn_number_like(c->cx, indices, 0));
         indices = EMIT(where, from_end, EMIT(add, indices, tn_scalar_tensor(cx, depth)), indices);
     }
-    tn_node classes = tn_onnx_along(c, tn_onnx_iota(c, depth), axis, rank);
+    tn_node classes = tn_along_axis(c->graph, tn_onnx_iota(c, depth), axis, rank);
     tn_node hot = EMIT(equal, EMIT(expand_dims, indices, TN_INTS(cx, axis)), classes);
     values = EMIT(reshape, values, TN_INTS(cx, 2));
-    tn_node off = EMIT(take, values, tn_onnx_number(c, indices, 0));
-    return EMIT(where, hot, EMIT(take, values, tn_onnx_number(c, indices, 1)), off);
+    tn_node off = EMIT(take, values, tn_number_like(c->cx, indices, 0));
+    return EMIT(where, hot, EMIT(take, values, tn_number_like(c->cx, indices, 1)), off);
 }
 
 const tn_onnx_operator tn_onnx_indexing[] = {

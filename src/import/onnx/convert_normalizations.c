@@ -5,7 +5,7 @@ static tn_node epsilon_of(tn_onnx_call *c) { return tn_float(c->cx, tn_onnx_floa
 
 static tn_node hardmax(tn_onnx_call *c, tn_node x, int axis) {
     tn_node winner = EMIT(argmax, x, tn_int(c->cx, axis), tn_bool(c->cx, true));
-    tn_node positions = tn_onnx_along(c, tn_onnx_iota(c, tn_dim(x, axis)), axis, tn_rank(x));
+    tn_node positions = tn_along_axis(c->graph, tn_onnx_iota(c, tn_dim(x, axis)), axis, tn_rank(x));
     return tn_onnx_cast(c, EMIT(equal, positions, winner), x->dtype);
 }
 
@@ -73,7 +73,7 @@ static tn_node convert_layer_normalization(tn_onnx_call *c) {
     tn_dtype stash = stash_type(c, x);
     if (tn_onnx_wants(c, 1)) tn_onnx_yield(c, 1, tn_onnx_cast(c, mean_over(c, x, axes), stash));
     if (tn_onnx_wants(c, 2)) {
-        tn_node variance = EMIT(add, variance_over(c, x, axes), tn_onnx_number(c, x, epsilon->imm.f));
+        tn_node variance = EMIT(add, variance_over(c, x, axes), tn_number_like(c->cx, x, epsilon->imm.f));
         tn_onnx_yield(c, 2, tn_onnx_cast(c, EMIT(rsqrt, variance), stash));
     }
     if (is_plain(scale, x, axes) && is_plain(bias, x, axes)) return EMIT(layer_norm, x, scale, bias, axes, epsilon);
@@ -95,7 +95,8 @@ static tn_node per_channel(tn_onnx_call *c, int position, tn_node channels, tn_n
     tn_node parameter = tn_onnx_input(c, position);
     if (c->opset >= 21) return parameter;
     tn_node spread = TN_LIST_OF(cx, groups, tn_simplify(cx, tn_floor_div(cx, channels, groups)));
-    return EMIT(reshape, EMIT(broadcast_to, tn_onnx_along(c, parameter, 0, 2), spread), TN_LIST_OF(cx, channels));
+    return EMIT(reshape, EMIT(broadcast_to, tn_along_axis(c->graph, parameter, 0, 2), spread),
+                TN_LIST_OF(cx, channels));
 }
 
 static tn_node convert_group_normalization(tn_onnx_call *c) {
@@ -109,7 +110,7 @@ static tn_node convert_group_normalization(tn_onnx_call *c) {
 static tn_node convert_mean_variance_normalization(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0), axes = tn_onnx_ints(c, "axes");
     axes = !axes ? TN_INTS(c->cx, 0, 2, 3) : axes->count ? axes : NULL;
-    tn_node epsilon = tn_onnx_number(c, x, c->opset >= 29 ? tn_onnx_float(c, "epsilon", 1e-9) : 1e-9);
+    tn_node epsilon = tn_number_like(c->cx, x, c->opset >= 29 ? tn_onnx_float(c, "epsilon", 1e-9) : 1e-9);
     tn_node deviation = EMIT(add, EMIT(sqrt, variance_over(c, x, axes)), epsilon);
     return EMIT(divide, EMIT(subtract, x, mean_over(c, x, axes)), deviation);
 }
@@ -119,7 +120,7 @@ static tn_node convert_lp_normalization(tn_onnx_call *c) {
     int64_t p = tn_onnx_int(c, "p", 2);
     if (p != 1 && p != 2) tn_fail(c->cx, "its 'p' is %lld, and must be 1 or 2", (long long)p);
     tn_node norm = p == 1 ? EMIT(sum, EMIT(abs, x), axes, keep) : EMIT(sqrt, EMIT(sum, EMIT(square, x), axes, keep));
-    tn_node zero = tn_onnx_number(c, x, 0), vanishes = EMIT(equal, norm, zero);
+    tn_node zero = tn_number_like(c->cx, x, 0), vanishes = EMIT(equal, norm, zero);
     return EMIT(where, vanishes, zero, EMIT(divide, x, norm));
 }
 
@@ -134,8 +135,8 @@ static tn_node convert_lrn(tn_onnx_call *c) {
     tn_node sums = EMIT(sum_pool2d, EMIT(reshape, EMIT(square, x), planes), TN_INTS(cx, size, 1), TN_INTS(cx, 1, 1),
                         TN_INTS(cx, (size - 1) / 2, 0, size / 2, 0));
     sums = tn_onnx_scale(c, EMIT(reshape, sums, tn_shape_of(cx, x)), tn_onnx_float(c, "alpha", 1e-4) / (double)size);
-    tn_node base = EMIT(add, sums, tn_onnx_number(c, x, tn_onnx_float(c, "bias", 1)));
-    return EMIT(divide, x, EMIT(power, base, tn_onnx_number(c, x, tn_onnx_float(c, "beta", 0.75))));
+    tn_node base = EMIT(add, sums, tn_number_like(c->cx, x, tn_onnx_float(c, "bias", 1)));
+    return EMIT(divide, x, EMIT(power, base, tn_number_like(c->cx, x, tn_onnx_float(c, "beta", 0.75))));
 }
 
 const tn_onnx_operator tn_onnx_normalizations[] = {

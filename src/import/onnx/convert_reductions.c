@@ -46,7 +46,7 @@ static tn_node convert_reduce_log_sum_exp(tn_onnx_call *c) {
     tn_node x = real_input(c);
     reduction r = read_reduction(c, 18);
     tn_node peak = EMIT(max, x, r.axes, tn_bool(c->cx, true));
-    tn_node shift = EMIT(where, EMIT(isfinite, peak), peak, tn_onnx_number(c, x, 0));
+    tn_node shift = EMIT(where, EMIT(isfinite, peak), peak, tn_number_like(c->cx, x, 0));
     tn_node logarithm = EMIT(log, EMIT(sum, EMIT(exp, EMIT(subtract, x, shift)), r.axes, r.keep));
     return as_input_type(c, EMIT(add, logarithm, EMIT(reshape, shift, tn_shape_of(c->cx, logarithm))));
 }

@@ -30,12 +30,7 @@ static tn_node convert_flatten(tn_onnx_call *c) {
 
 static tn_node convert_squeeze(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0), axes = tn_onnx_optional_list(c, "axes", 1, 13);
-    if (axes && (axes->count || c->opset >= 13)) return EMIT(squeeze, x, axes);
-    for (int axis = 0; axis < tn_rank(x); axis++) /* the result's rank may not depend on a size */
-        if (tn_dim(x, axis)->kind != TN_INT)
-            tn_require(c->graph, tn_ne(c->cx, tn_dim(x, axis), tn_int(c->cx, 1)),
-                       "without 'axes', the symbolic extent of axis %d may not be 1; fix it when compiling", axis);
-    return EMIT(squeeze, x);
+    return EMIT(squeeze, x, axes && axes->count ? axes : NULL);
 }
 
 static tn_node convert_unsqueeze(tn_onnx_call *c) {
@@ -120,13 +115,13 @@ static tn_node convert_pad(tn_onnx_call *c) {
     static const char *const modes[] = {"constant", "reflect", "replicate", "circular"};
     int mode = TN_ONNX_CHOICE(c, "mode", "constant", "reflect", "edge", "wrap");
     tn_node x = tn_onnx_input(c, 0);
-    tn_node fill = c->opset >= 11 ? tn_onnx_optional_input(c, 2) : tn_onnx_number(c, x, tn_onnx_float(c, "value", 0));
+    tn_node fill =
+        c->opset >= 11 ? tn_onnx_optional_input(c, 2) : tn_number_like(c->cx, x, tn_onnx_float(c, "value", 0));
     return EMIT(pad, x, pad_widths(c, tn_rank(x)), tn_string(c->cx, modes[mode]), mode ? NULL : fill);
 }
 
 static tn_node regroup(tn_onnx_call *c, tn_node x, tn_node split, tn_node order, tn_node merged) {
-    x = EMIT(permute_dims, EMIT(reshape, x, tn_simplify(c->cx, split)), order);
-    return EMIT(reshape, x, tn_simplify(c->cx, merged));
+    return EMIT(reshape, EMIT(permute_dims, EMIT(reshape, x, split), order), merged);
 }
 
 static tn_node convert_depth_to_space(tn_onnx_call *c) {

@@ -75,7 +75,7 @@ static tn_node forward_padding(tn_ctx *cx, window *w) {
 static tn_node add_bias(tn_onnx_call *c, tn_node y) {
     tn_node bias = tn_onnx_optional_input(c, 2);
     if (!bias) return y;
-    tn_node column = tn_onnx_along(c, bias, 1, tn_rank(y));
+    tn_node column = tn_along_axis(c->graph, bias, 1, tn_rank(y));
     tn_require(c->graph, tn_eq(c->cx, tn_dim(bias, 0), tn_dim(y, 1)),
                "its bias must have one value per output channel");
     return EMIT(add, y, column);
@@ -135,7 +135,7 @@ static tn_node convert_average_pool(tn_onnx_call *c) {
 
 static double norm_order(tn_onnx_call *c) { return tn_onnx_has(c, "p") ? (double)tn_onnx_count(c, "p") : 2; }
 static tn_node raise_to(tn_onnx_call *c, tn_node x, double exponent) {
-    return EMIT(power, x, tn_onnx_number(c, x, exponent));
+    return EMIT(power, x, tn_number_like(c->cx, x, exponent));
 }
 static tn_node norm_terms(tn_onnx_call *c) { return raise_to(c, EMIT(abs, tn_onnx_input(c, 0)), norm_order(c)); }
 

@@ -201,17 +201,12 @@ void tn_onnx_check_rank(tn_onnx_call *c, tn_node tensor, int least, int most) {
     tn_fail(c->cx, "an input has rank %d, and ranks from %d to %d are supported", rank, least, most);
 }
 
-tn_node tn_onnx_number(tn_onnx_call *c, tn_node like, double value) {
-    return tn_scalar_tensor(c->cx, tn_number(c->cx, like->dtype, value));
-}
-
 tn_node tn_onnx_cast(tn_onnx_call *c, tn_node tensor, tn_dtype type) {
-    if (tn_dtype_equal(tensor->dtype, type)) return tensor;
     return EMIT(astype, tensor, tn_string(c->cx, tn_dtype_name(c->cx, type)));
 }
 
 tn_node tn_onnx_scale(tn_onnx_call *c, tn_node tensor, double factor) {
-    return factor == 1 ? tensor : EMIT(multiply, tensor, tn_onnx_number(c, tensor, factor));
+    return factor == 1 ? tensor : EMIT(multiply, tensor, tn_number_like(c->cx, tensor, factor));
 }
 
 tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end) {
@@ -220,15 +215,10 @@ tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end) {
     return tn_list(cx, axes.at, axes.count);
 }
 
-tn_node tn_onnx_along(tn_onnx_call *c, tn_node vector, int axis, int rank) {
-    tn_onnx_check_rank(c, vector, 1, 1);
-    return axis + 1 == rank ? vector : EMIT(expand_dims, vector, tn_onnx_axis_range(c->cx, 1, rank - axis));
-}
-
 tn_node tn_onnx_as_matrix(tn_onnx_call *c, tn_node tensor, int axis) {
     tn_node extents[] = {tn_int(c->cx, 1), tn_int(c->cx, 1)};
     for (int i = 0; i < tn_rank(tensor); i++) extents[i >= axis] = tn_mul(c->cx, extents[i >= axis], tn_dim(tensor, i));
-    return EMIT(reshape, tensor, tn_simplify(c->cx, tn_list(c->cx, extents, 2)));
+    return EMIT(reshape, tensor, tn_list(c->cx, extents, 2));
 }
 
 tn_node tn_onnx_slice(tn_onnx_call *c, tn_node tensor, int axis, tn_node begin, tn_node end) {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "import/onnx/tensors.h"
-#include "ops/ops.h"
+#include "ops/shapes.h"
 
 typedef struct tn_onnx_call tn_onnx_call;
 
@@ -80,15 +80,11 @@ void tn_onnx_check_rank(tn_onnx_call *call, tn_node tensor, int least, int most)
 
 /* Building. A converter names its argument `c`. */
 #define EMIT(op, ...) TN_EMIT(c->graph, op, __VA_ARGS__)
-/* A tensor of rank 0 with the element type of `like`. */
-tn_node tn_onnx_number(tn_onnx_call *call, tn_node like, double value);
 tn_node tn_onnx_cast(tn_onnx_call *call, tn_node tensor, tn_dtype type);
 /* `tensor` times `factor`, which is usually 1. */
 tn_node tn_onnx_scale(tn_onnx_call *call, tn_node tensor, double factor);
 /* The LIST of the axes in [first, end). */
 tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end);
-/* A vector reshaped to lie along `axis` of a tensor of this rank. */
-tn_node tn_onnx_along(tn_onnx_call *call, tn_node vector, int axis, int rank);
 /* The matrix whose rows are the axes before `axis`. */
 tn_node tn_onnx_as_matrix(tn_onnx_call *call, tn_node tensor, int axis);
 tn_node tn_onnx_slice(tn_onnx_call *call, tn_node tensor, int axis, tn_node begin, tn_node end);
