@@ -15,3 +15,13 @@ foreach(source ${test_sources})
   target_link_libraries(${name} ${test_libraries})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
 endforeach()
+
+# The runtime that artifacts get is prebuilt without sanitizers, so its test builds it again.
+target_sources(test_runtime PRIVATE ${artifact_sources})
+
+add_executable(run_model examples/run_model.c)
+target_link_libraries(run_model tenon_runtime)
+add_dependencies(test_link run_model)
+
+add_test(NAME test_link_long COMMAND test_link --long WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+set_tests_properties(test_link_long PROPERTIES LABELS long)

@@ -89,7 +89,7 @@ static tenon_model *open_model(loading *load, const char *path) {
     if (!problem) problem = open_library(load, path);
     const tn_artifact *const *artifact = problem ? NULL : dlsym(load->library, TN_ARTIFACT_SYMBOL);
     if (artifact && (*artifact)->format_version == TN_FORMAT_VERSION)
-        return tn_open_model(*artifact, &tn_process_shared);
+        return tn_new_model(*artifact, &tn_process_shared);
 
     tn_error *error = tn_thread_error();
     tn_report(error, TENON_RUNTIME_ERROR, "cannot load '%s': ", path);

@@ -40,7 +40,7 @@ static int default_threads(void) {
     return cores < TENON_MAX_THREADS ? cores : TENON_MAX_THREADS;
 }
 
-tenon_model *tn_open_model(const tn_artifact *artifact, const tn_shared *shared) {
+tenon_model *tn_new_model(const tn_artifact *artifact, const tn_shared *shared) {
     const int threads = default_threads();
     if (!threads) return NULL;
     tenon_model *model = calloc(1, sizeof *model);

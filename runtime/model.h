@@ -43,6 +43,6 @@ struct tenon_model {
 
 /* NULL on failure, with the thread's error set. A CPU that falls short fails only runs, so that a model for another
  * machine can still be inspected and exported. */
-tenon_model *tn_open_model(const tn_artifact *artifact, const tn_shared *shared);
+tenon_model *tn_new_model(const tn_artifact *artifact, const tn_shared *shared);
 /* Fails, naming each missing feature. */
 tenon_status tn_check_cpu(const tenon_model_info *info, tn_error *error);

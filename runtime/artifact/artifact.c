@@ -7,7 +7,7 @@ __attribute__((visibility("default"))) const tn_artifact *const tn_exported_self
 
 tenon_model *tn_open_self(void) {
     const tn_shared *shared = tn_find_symbol(TN_SHARED_SYMBOL);
-    return tn_open_model(&self, shared ? shared : &tn_own_shared);
+    return tn_new_model(&self, shared ? shared : &tn_own_shared);
 }
 
 tenon_model *tenon_open_linked(void) { return tn_open_self(); }

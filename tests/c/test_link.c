@@ -326,14 +326,42 @@ static void another_format_version_does_not_load(void) {
     tenon_free(model);
 }
 
-#define CASES(X)                                                                                   \
-    X(signature_survives)                                                                          \
-    X(jit_leaves_nothing_behind) X(a_replaced_file_loads_as_the_new_model)                         \
-        X(large_modules_give_the_same_bytes_every_way) X(a_stripped_library_keeps_its_weights)     \
-            X(only_old_libc_and_libm_are_needed) X(assembly_follows_the_target_attributes)         \
-                X(bad_code_is_an_internal_error) X(a_missing_or_killed_helper_is_an_error)         \
-                    X(a_model_for_another_cpu_loads_but_does_not_run) X(damaged_files_do_not_load) \
-                        X(another_format_version_does_not_load)
+static void the_example_runs_a_model(void) {
+    const tn_program program = scale(-2);
+    tn_link_library(cx, &program, in_folder("model.so"));
+    assert_string_equal(RUN(tn_format(cx, "%s/run_model", tn_own_folder(cx)), in_folder("model.so")), "y [1] -0\n");
+}
+
+/* A C++ program links with one library and opens another. One worker serves both. */
+static void libraries_opened_directly_share_a_pool(void) {
+    static const char source[] =
+        "#include <cstdio>\n#include <dlfcn.h>\n#include <sys/stat.h>\n#include <tenon/runtime.h>\n"
+        "static void show(tenon_model *model) {\n"
+        "  float x[] = {1, 3}; int64_t n = 2; tenon_managed_tensor *y;\n"
+        "  tenon_tensor input = {x, {TENON_CPU, 0}, 1, {TENON_FLOAT, 32, 1}, &n, nullptr, 0};\n"
+        "  if (tenon_set_threads(model, 2) || tenon_run(model, &input, 1, &y, 1)) return;\n"
+        "  std::printf(\"%g \", static_cast<float *>(y->dl_tensor.data)[1]);\n"
+        "}\n"
+        "int main(int, char **argv) {\n"
+        "  show(tenon_open_linked());\n"
+        "  show(reinterpret_cast<tenon_model *(*)()>(dlsym(dlopen(argv[1], RTLD_NOW), \"tenon_open_linked\"))());\n"
+        "  struct stat threads; stat(\"/proc/self/task\", &threads);\n"
+        "  std::printf(\"on %d threads\", int(threads.st_nlink - 2));\n"
+        "}\n";
+    const tn_program two = scale(2), five = scale(5);
+    tn_link_library(cx, &two, in_folder("two.so"));
+    tn_link_library(cx, &five, in_folder("five.so"));
+    tn_write_file(cx, in_folder("main.cpp"), source, strlen(source));
+    RUN("c++", "-Wall", "-Werror", "-pedantic", "-Iinclude", in_folder("main.cpp"), in_folder("two.so"), "-pthread",
+        "-ldl", "-o", in_folder("main"));
+    assert_string_equal(RUN(in_folder("main"), in_folder("five.so")), "6 15 on 2 threads");
+}
+
+static void weights_can_lie_past_four_gigabytes(void) {
+    const tn_program program = scale_at(3, (size_t)33 << 27);
+    tn_link_library(cx, &program, in_folder("model.so"));
+    assert_scales(tenon_load(in_folder("model.so")), 3);
+}
 
 static void call_case(tn_ctx *context, void *body) {
     (void)context;
@@ -348,8 +376,28 @@ static void run_case(void **body) {
     tn_ctx_free(cx);
 }
 
-int main(void) {
-#define AS_TEST(name) {#name, run_case, NULL, NULL, name},
-    const struct CMUnitTest tests[] = {CASES(AS_TEST)};
+int main(int argc, char **argv) {
+#define TEST(name)                        \
+    {                                     \
+        #name, run_case, NULL, NULL, name \
+    }
+    const struct CMUnitTest tests[] = {
+        TEST(signature_survives),
+        TEST(jit_leaves_nothing_behind),
+        TEST(a_replaced_file_loads_as_the_new_model),
+        TEST(large_modules_give_the_same_bytes_every_way),
+        TEST(a_stripped_library_keeps_its_weights),
+        TEST(only_old_libc_and_libm_are_needed),
+        TEST(assembly_follows_the_target_attributes),
+        TEST(bad_code_is_an_internal_error),
+        TEST(a_missing_or_killed_helper_is_an_error),
+        TEST(a_model_for_another_cpu_loads_but_does_not_run),
+        TEST(damaged_files_do_not_load),
+        TEST(another_format_version_does_not_load),
+        TEST(the_example_runs_a_model),
+        TEST(libraries_opened_directly_share_a_pool),
+    };
+    const struct CMUnitTest long_tests[] = {TEST(weights_can_lie_past_four_gigabytes)};
+    if (argc == 2 && !strcmp(argv[1], "--long")) return cmocka_run_group_tests(long_tests, NULL, NULL);
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
