@@ -120,12 +120,16 @@ tn_node tn_stride(tn_ctx *cx, tn_node expr, tn_node var) {
     return stride;
 }
 
-static tn_node assume_typical(tn_rewriter *rewriter, tn_node node) {
-    return node->kind == TN_VAR && is_index(node) ? tn_int(rewriter->cx, TYPICAL_SIZE)
-                                                  : tn_rewrite_children(rewriter, node);
+static tn_node assume_size(tn_rewriter *rewriter, tn_node node) {
+    if (node->kind == TN_LOAD) return tn_number(rewriter->cx, node->dtype, 0);
+    if (node->kind != TN_VAR) return tn_rewrite_children(rewriter, node);
+    bool is_size = node->extent && tn_is_int(node->extent, TN_SIZE_LIMIT);
+    return tn_number(rewriter->cx, node->dtype, is_size ? (double)*(int64_t *)rewriter->state : 0);
 }
 
-int64_t tn_likely(tn_ctx *cx, tn_node expr) {
-    tn_node value = expr->kind == TN_INT ? expr : tn_rewrite(cx, expr, assume_typical, NULL);
-    return value->kind == TN_INT ? value->imm.i : TYPICAL_SIZE;
+int64_t tn_value_at_size(tn_ctx *cx, tn_node expr, int64_t size) {
+    tn_node value = expr->kind == TN_INT ? expr : tn_rewrite(cx, expr, assume_size, &size);
+    return value->kind == TN_INT ? value->imm.i : size;
 }
+
+int64_t tn_likely(tn_ctx *cx, tn_node expr) { return tn_value_at_size(cx, expr, TYPICAL_SIZE); }

@@ -28,6 +28,7 @@ tn_node tn_tensor_var(tn_ctx *cx, const char *name, tn_node type);
 /* Tensors */
 tn_node tn_tensor_type(tn_ctx *cx, tn_dtype element, const tn_node *extents, int rank);
 tn_node tn_element_count(tn_ctx *cx, tn_node type);
+tn_node tn_byte_count(tn_ctx *cx, tn_node type);
 int64_t tn_static_count(tn_node type); /* -1 if an extent is symbolic */
 /* `data` is borrowed: it must live as long as the context. */
 tn_node tn_constant(tn_ctx *cx, tn_node type, const void *data);

@@ -61,6 +61,10 @@ tn_node tn_element_count(tn_ctx *cx, tn_node type) {
     return count;
 }
 
+tn_node tn_byte_count(tn_ctx *cx, tn_node type) {
+    return tn_mul(cx, tn_element_count(cx, type), tn_int(cx, tn_dtype_size(type->dtype)));
+}
+
 int64_t tn_static_count(tn_node type) {
     int64_t count = 1;
     TN_EACH (extent, *type) {

@@ -5,10 +5,6 @@ static tn_node make(tn_ctx *cx, tn_kind kind, int64_t imm, const tn_node *childr
     return tn_make(cx, TN_HEADER(.kind = kind, .imm.i = imm), children, count);
 }
 
-static bool is_definition(tn_node statement) {
-    return statement->kind == TN_BIND || statement->kind == TN_ALLOC || statement->kind == TN_VIEW;
-}
-
 tn_node tn_seq(tn_ctx *cx, const tn_node *statements, int count) {
     tn_nodes flat = {0};
     for (int i = 0; i < count; i++) {
@@ -18,7 +14,7 @@ tn_node tn_seq(tn_ctx *cx, const tn_node *statements, int count) {
         else
             TN_EACH (inner, *statements[i]) TN_PUSH(cx, flat, *inner);
     }
-    return flat.count == 1 && !is_definition(flat.at[0]) ? flat.at[0] : make(cx, TN_SEQ, 0, flat.at, flat.count);
+    return flat.count == 1 && !tn_is_definition(flat.at[0]) ? flat.at[0] : make(cx, TN_SEQ, 0, flat.at, flat.count);
 }
 
 static tn_node stored_value(tn_ctx *cx, tn_node buffer, tn_node value, int lanes) {

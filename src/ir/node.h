@@ -158,6 +158,9 @@ static inline bool tn_has_flag(tn_node node, int flag) { return tn_kinds[node->k
 static inline bool tn_is_tensor(tn_node node) { return node->type != NULL; }
 static inline bool tn_is_int(tn_node node, int64_t value) { return node->kind == TN_INT && node->imm.i == value; }
 static inline bool tn_is_literal(tn_node node) { return node->kind == TN_INT || node->kind == TN_FLOAT; }
+static inline bool tn_is_definition(tn_node statement) {
+    return statement->kind == TN_BIND || statement->kind == TN_ALLOC || statement->kind == TN_VIEW;
+}
 static inline int tn_rank(tn_node tensor) { return tensor->type->count; }
 static inline tn_node tn_dim(tn_node tensor, int axis) { return tensor->type->at[axis]; }
 

@@ -1,0 +1,48 @@
+#include "target/target.h"
+
+#include <string.h>
+
+#include "base/os.h"
+#include "base/text.h"
+
+#define X86_V2 "+sse4.2,+popcnt"
+#define X86_V3 X86_V2 ",+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
+#define X86_V4 X86_V3 ",+avx512f,+avx512cd,+avx512bw,+avx512dq,+avx512vl"
+#define LINUX_X86 "x86_64-unknown-linux-gnu"
+enum { KiB = 1024, EXPECTED_CORES = 4 };
+
+/* clang-format off */
+static const tn_target machines[] = {
+    /* name       triple     cpu          features vector regs fmas latency loads fma    masks  L1        L2 */
+    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, 32 * KiB, 256 * KiB,  EXPECTED_CORES},
+    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, 32 * KiB, 512 * KiB,  EXPECTED_CORES},
+    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"znver4",    LINUX_X86, "znver4",    X86_V4,  64,    32,  1,   4,      1,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"znver5",    LINUX_X86, "znver5",    X86_V4,  64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
+};
+/* clang-format on */
+
+static const char *host_row(void) {
+#ifdef __x86_64__
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "x86-64-v2";
+    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw")) return "x86-64-v3";
+    if (!__builtin_cpu_is("amd")) return "x86-64-v4";
+    return __builtin_cpu_supports("avx512vp2intersect") ? "znver5" : "znver4"; /* Zen 5 added that extension */
+#else
+#error "Tenon runs on x86-64 hosts only"
+#endif
+}
+
+tn_target tn_find_target(tn_ctx *cx, const char *name) {
+    if (!name || strcmp(name, "native") == 0) {
+        tn_target host = tn_find_target(cx, host_row());
+        host.cores = tn_usable_cores();
+        return host;
+    }
+    tn_text names = {0};
+    for (int i = 0; i < TN_COUNT(machines); i++) {
+        if (strcmp(machines[i].name, name) == 0) return machines[i];
+        tn_append(cx, &names, ", %s", machines[i].name);
+    }
+    tn_fail(cx, "there is no target '%s'; the targets are native%s", name, names.chars);
+}
