@@ -1,0 +1,100 @@
+/* Fits a contraction to the registers, the caches and the cores.
+ *
+ * A slab of one panel stays in L2 while a block of rows passes over it, and the next slab is fetched meanwhile. Threads
+ * take neighbouring tasks, so several blocks of rows mean that threads share out the rows and each reads all the
+ * weights, and one block means that they share out the weights and each reads all the rows. */
+#include "strategy/contraction.h"
+
+#include <stdlib.h>
+static int64_t knob(const char *name, int64_t value) { return getenv(name) ? atol(getenv(name)) : value; }
+
+enum {
+    MAX_BLOCK_ROWS = 256,
+    MIN_BLOCK_ROWS = 64,  /* enough work on a slab to hide fetching the next */
+    TASKS_PER_CORE = 4,   /* so that stealing can even out the cores */
+    TASK_PRODUCTS = 8000, /* vector multiply-adds: about a microsecond */
+    ENOUGH_ROWS_TO_FIT = 32,
+};
+
+static bool evenly_spaced(tn_ctx *cx, const tn_contraction *c) {
+    tn_nodes rows = c->rows, loads = tn_collect(cx, c->left, TN_LOAD);
+    tn_node left = c->left;
+    tn_merge_axes(cx, &rows, &left, NULL);
+    if (rows.count != 1 || rows.at[0]->extent->kind != TN_INT || loads.count != 1) return false;
+    tn_node stride = tn_stride(cx, tn_collect(cx, left, TN_LOAD).at[0]->at[1], rows.at[0]);
+    return stride && stride->kind == TN_INT;
+}
+
+static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    tn_node rows = tn_point_count(cx, c->rows);
+    /* Where only the batch is symbolic, a tile that fits one image fits them all. */
+    int64_t least = tn_value_at_size(cx, rows, 1);
+    tn_tile_problem problem = {
+        .rows = least >= ENOUGH_ROWS_TO_FIT ? least : tn_likely(cx, rows),
+        .columns = c->column->extent->kind == TN_INT ? c->column->extent->imm.i : tn_likely(cx, c->column->extent),
+        .steps = tn_likely(cx, tn_point_count(cx, c->steps)),
+        .evenly_spaced_rows = evenly_spaced(cx, c),
+        .lanes = g->target->vector_bytes / (int)tn_max64(4, tn_dtype_size(c->reduce->dtype)),
+    };
+    tn_tile_shape shape = tn_choose_tile(g->target, problem);
+    if (getenv("MR")) shape.rows = (int)tn_min64(knob("MR", 0), problem.rows), shape.vectors = (int)knob("NV", 0);
+    return shape;
+}
+
+static int64_t choose_slab(tn_generator *g, const tn_contraction *c, int64_t step_bytes) {
+    tn_ctx *cx = g->cx;
+    tn_node outer = c->steps.at[0]->extent;
+    tn_nodes inner = {c->steps.at + 1, c->steps.count - 1, 0};
+    int64_t unit_bytes = tn_max64(1, step_bytes * tn_likely(cx, tn_point_count(cx, inner)));
+    int64_t longest = tn_max64(1, knob("SLAB", g->target->l2_bytes / 4) / unit_bytes);
+    if (outer->kind != TN_INT) return longest;
+    if (outer->imm.i <= longest) return 0;
+    int64_t even = tn_ceil_div64(outer->imm.i, tn_ceil_div64(outer->imm.i, longest));
+    return inner.count ? even : tn_round_up64(even, 16);
+}
+
+tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    const tn_target *target = g->target;
+    tn_blocking b = {.shape = choose_shape(g, c)};
+    int64_t element = tn_dtype_size(c->reduce->dtype), width = tn_tile_width(b.shape);
+    tn_node rows = tn_point_count(cx, c->rows), batch = tn_point_count(cx, c->batch),
+            steps = tn_point_count(cx, c->steps);
+    b.row_tiles = tn_simplify(cx, tn_ceil_div(cx, rows, tn_int(cx, b.shape.rows)));
+    b.panels = tn_simplify(cx, tn_ceil_div(cx, c->column->extent, tn_int(cx, width)));
+    b.slab = choose_slab(g, c, width * element);
+
+    int64_t likely_steps = tn_max64(1, tn_likely(cx, steps)), likely_panels = tn_max64(1, tn_likely(cx, b.panels));
+    int64_t right_bytes = likely_steps * likely_panels * width * element;
+    tn_node load = tn_dominant_load(cx, c->left, c->nest.axes);
+    int64_t left_bytes = load ? tn_likely(cx, tn_byte_count(cx, tn_buffer_of(load)->type)) : 0;
+    int64_t row_bytes = tn_max64(1, tn_min64(likely_steps * element, left_bytes / tn_max64(1, tn_likely(cx, rows))));
+    b.prefetches = c->constant_right && right_bytes > target->l1_bytes && knob("PF", 1);
+
+    int64_t block_rows = MAX_BLOCK_ROWS;
+    if (c->constant_right && right_bytes <= knob("RES", target->l2_bytes / 4))
+        block_rows = tn_min64(block_rows, tn_max64(knob("MINR", MIN_BLOCK_ROWS), target->l1_bytes / 2 / row_bytes));
+    b.max_block_tiles = tn_ceil_div64(knob("RB", block_rows), b.shape.rows);
+
+    tn_node one = tn_int(cx, 1), cores = tn_int(cx, target->cores);
+    tn_node tile_products = tn_mul(cx, steps, tn_int(cx, (int64_t)b.shape.rows * b.shape.vectors));
+    int64_t panel_products = tn_likely(cx, tile_products) * tn_min64(b.max_block_tiles, tn_likely(cx, b.row_tiles));
+    b.group_panels = tn_min64(likely_panels, tn_ceil_div64(TASK_PRODUCTS, tn_max64(1, panel_products)));
+
+    /* Enough blocks to fit the cache; more while cores would idle and tasks stay worth having; a multiple of the
+     * cores once there are several. */
+    tn_node groups = tn_ceil_div(cx, b.panels, tn_int(cx, b.group_panels)),
+            per_block = tn_max(cx, tn_mul(cx, batch, groups), one);
+    tn_node worthwhile = tn_floor_div(
+        cx, tn_mul(cx, tn_mul(cx, tile_products, b.row_tiles), tn_int(cx, b.group_panels)), tn_int(cx, TASK_PRODUCTS));
+    tn_node wanted =
+        tn_ceil_div(cx, tn_int(cx, (int64_t)(c->constant_right ? TASKS_PER_CORE : 1) * target->cores), per_block);
+    if (c->constant_right && tn_value_at_size(cx, rows, 1) * row_bytes * 100 > right_bytes * knob("SPLIT", 100))
+        wanted = tn_max(cx, wanted, cores);
+    tn_node blocks =
+        tn_max(cx, tn_ceil_div(cx, b.row_tiles, tn_int(cx, b.max_block_tiles)), tn_min(cx, wanted, worthwhile));
+    tn_node even = tn_min(cx, tn_mul(cx, tn_ceil_div(cx, blocks, cores), cores), b.row_tiles);
+    b.row_blocks = tn_simplify(cx, tn_select(cx, tn_le(cx, blocks, one), blocks, even));
+    return b;
+}

@@ -1,0 +1,73 @@
+/* Recognises contractions, and gives their axes roles. */
+#include "strategy/contraction.h"
+
+/* With fewer columns most lanes are idle, and with fewer rows packing at run time is not repaid. */
+enum { MIN_COLUMNS = 3, MIN_ROWS_TO_PACK = 3 };
+
+static tn_node sum_of_products(tn_ctx *cx, tn_nest nest) {
+    tn_nodes reductions = tn_collect(cx, nest.value, TN_REDUCE);
+    if (reductions.count != 1 || reductions.at[0]->imm.i != TN_ADD) return NULL;
+    tn_node reduce = reductions.at[0];
+    if (tn_reduce_value(reduce)->kind != TN_MUL || tn_is_bool(reduce->dtype)) return NULL;
+    TN_EACH (axis, nest.axes)
+        if (!tn_is_int((*axis)->extent, 1) && !tn_contains(cx, reduce, *axis)) return NULL;
+    return reduce;
+}
+
+static tn_nodes own_axes(tn_ctx *cx, tn_nest nest, tn_node factor, tn_node other) {
+    return tn_axes_in(cx, tn_axes_in(cx, nest.axes, factor, true), other, false);
+}
+
+/* Gives the roles for one choice of the factor that fills the lanes, and says whether that choice is worth making. */
+static bool assign_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side, tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    *c = (tn_contraction){nest, reduce, tn_reduce_value(reduce)->at[!side], tn_reduce_value(reduce)->at[side],
+                          .steps = tn_reduce_axes(cx, reduce)};
+    c->rows = own_axes(cx, nest, c->left, c->right);
+    c->column = tn_last(own_axes(cx, nest, c->right, c->left));
+    if (!c->column || tn_likely(cx, c->column->extent) < MIN_COLUMNS) return false;
+    tn_nodes read_along = tn_reduce_axes(cx, reduce);
+    TN_EACH (axis, nest.axes) {
+        if (tn_position(c->rows.at, c->rows.count, *axis) >= 0) continue;
+        if (*axis != c->column) TN_PUSH(cx, c->batch, *axis);
+        TN_PUSH(cx, read_along, *axis);
+    }
+    c->constant_right = tn_is_packable(g, c->right, read_along);
+    return c->constant_right || tn_likely(cx, tn_point_count(cx, c->rows)) >= MIN_ROWS_TO_PACK;
+}
+
+bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    tn_node reduce = sum_of_products(cx, nest);
+    if (!reduce) return false;
+    /* The result's layout has been chosen, so the lanes go along its innermost axis. */
+    if (!(assign_roles(g, nest, reduce, 1, c) && c->column == tn_last(nest.axes)) &&
+        !(assign_roles(g, nest, reduce, 0, c) && c->column == tn_last(nest.axes)))
+        return false;
+    /* The right will be packed in any order, so the left decides it. */
+    tn_node guide = tn_dominant_load(cx, c->left, nest.axes);
+    if (guide) tn_sort_axes(cx, c->steps, guide->at[1]);
+    tn_merge_axes(cx, &c->steps, &c->left, &c->right);
+    return true;
+}
+
+/* Of the ways round, the one with constant weights in the lanes, or else one whose packing does not copy
+ * overlapping windows. */
+static int merit(tn_ctx *cx, const tn_contraction *c) {
+    tn_node load = tn_dominant_load(cx, c->right, c->nest.axes);
+    bool overlaps = load && tn_likely(cx, tn_point_count(cx, c->steps)) *
+                                    tn_likely(cx, tn_point_count(cx, tn_axes_in(cx, c->nest.axes, load, true))) >
+                                tn_likely(cx, tn_dim(tn_buffer_of(load), 0));
+    return 4 * c->constant_right + 2 * !overlaps + (c->column == tn_last(c->nest.axes));
+}
+
+tn_node tn_contraction_column(tn_generator *g, tn_nest nest) {
+    tn_node reduce = sum_of_products(g->cx, nest), column = NULL;
+    int best = -1;
+    for (int side = 1; reduce && side >= 0; side--) {
+        tn_contraction c;
+        if (assign_roles(g, nest, reduce, side, &c) && merit(g->cx, &c) > best)
+            column = c.column, best = merit(g->cx, &c);
+    }
+    return column;
+}

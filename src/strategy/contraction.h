@@ -1,0 +1,32 @@
+/* A nest whose value is an epilogue round one sum of products, seen as a batch of matrix products. */
+#pragma once
+
+#include "strategy/tile.h"
+
+typedef struct {
+    tn_nest nest;
+    tn_node reduce;      /* the sum, within the nest's value */
+    tn_node left, right; /* its factors: elements of the left are broadcast, and those of the right fill lanes */
+    tn_nodes rows;       /* the axes of the left alone, which are walked as one */
+    tn_node column;      /* the innermost axis of the right alone */
+    tn_nodes batch;      /* all other axes of the result */
+    tn_nodes steps;      /* the axes that are summed over */
+    bool constant_right;
+} tn_contraction;
+
+/* classify.c */
+bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *contraction);
+
+/* How a contraction is cut up. A task takes one block of rows through a group of panels, each a tile wide. */
+typedef struct {
+    tn_tile_shape shape;
+    tn_node row_tiles, row_blocks;
+    int64_t max_block_tiles;
+    tn_node panels;
+    int64_t group_panels;
+    int64_t slab; /* how much of the outermost summed axis is taken at a time, or 0 for all */
+    bool prefetches;
+} tn_blocking;
+
+/* blocking.c */
+tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *contraction);

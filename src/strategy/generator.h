@@ -1,0 +1,52 @@
+/* The kernel generators. Each turns a normalised nest into statements: scalar code under loops that are marked
+ * parallel, unrolled or vectorized. They build on each other, so any may be asked for code to run inside a task. */
+#pragma once
+
+#include "strategy/nest.h"
+#include "target/target.h"
+
+typedef struct {
+    const tn_target *target;
+    tn_ctx *cx;
+    tn_nodes constants;      /* the buffers whose values are known when compiling */
+    TN_ARRAY(tn_nest) packs; /* nests to run when compiling; each fills a new buffer from those */
+} tn_generator;
+
+typedef enum { TN_IN_TASK, TN_THREADED } tn_threading;
+
+/* Whether `expr` reads memory, and needs nothing but constants and `axes` of fixed extents. */
+bool tn_is_packable(tn_generator *g, tn_node expr, tn_nodes axes);
+/* A new constant buffer that holds `value` at each point of `axes`, in row-major order. */
+tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value);
+
+/* map.c: each lane computes one element of the result. This covers any nest. */
+tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading);
+/* rows.c: the lanes share out a reduction along contiguous memory. NULL if the nest has none. */
+tn_node tn_generate_rows(tn_generator *g, tn_nest nest);
+/* contraction.c: register tiles for a sum of products. NULL if the nest is not one that reuses an operand. */
+tn_node tn_generate_contraction(tn_generator *g, tn_nest nest);
+/* The axis that a contraction would like in its lanes, were the layout of its result free. NULL for other nests. */
+tn_node tn_contraction_column(tn_generator *g, tn_nest nest);
+
+/* transpose.c: statements that fill the local buffer `square`, of `lanes` rows and columns, such that
+ * square[r * lanes + c] = buffer[start + c * stride + r]. */
+tn_node tn_transpose_square(tn_ctx *cx, tn_node square, tn_node buffer, tn_node start, tn_node stride, int lanes);
+
+/* loops.c */
+tn_node tn_counter(tn_ctx *cx, const char *name, int64_t count); /* an index variable of fixed extent */
+tn_node tn_flat_buffer(tn_ctx *cx, const char *name, tn_dtype type, tn_node count);
+tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index);
+tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value);
+tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner); /* outer * inner's extent + inner */
+/* One step of a reduction, as a fused multiply-add where it is one. */
+tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value);
+tn_node tn_loops(tn_ctx *cx, tn_loop_kind kind, tn_nodes axes, tn_node body);
+/* `root` with the axes of a row-major space replaced by the coordinates of its point `flat`. */
+tn_node tn_at_point(tn_ctx *cx, tn_node root, tn_nodes axes, tn_node flat);
+/* An IF whose condition has been simplified, so that a branch that cannot be taken is dropped. */
+tn_node tn_branch(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise);
+/* Loops over `axes`, cut into tasks that are each worth handing to a thread. `work` counts the instructions of one
+ * run of `body`, and `setup`, which may be NULL, starts each task. */
+tn_node tn_spread(tn_ctx *cx, tn_nodes axes, tn_node work, tn_node setup, tn_node body);
+/* How many lanes suit the element types of a nest. */
+int tn_lane_count(const tn_generator *g, tn_nest nest);

@@ -1,0 +1,76 @@
+/* Pieces of loop nests that all the generators use. */
+#include "strategy/generator.h"
+
+/* About a microsecond, beside which handing out a task costs little. */
+enum { TASK_INSTRUCTIONS = 6000 };
+
+tn_node tn_counter(tn_ctx *cx, const char *name, int64_t count) { return tn_index_var(cx, name, tn_int(cx, count)); }
+
+tn_node tn_flat_buffer(tn_ctx *cx, const char *name, tn_dtype type, tn_node count) {
+    count = tn_simplify(cx, count);
+    return tn_tensor_var(cx, name, tn_tensor_type(cx, type, &count, 1));
+}
+
+tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index) { return tn_load(cx, buffer, &index); }
+tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value) {
+    return tn_store(cx, buffer, value, &index);
+}
+tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner) {
+    return tn_add(cx, tn_mul(cx, outer, inner->extent), inner);
+}
+
+tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value) {
+    if (combine == TN_ADD && value->kind == TN_MUL && tn_is_float(value->dtype))
+        return TN_MATH_OF(cx, FMA, value->at[0], value->at[1], running);
+    return tn_binary(cx, combine, running, value);
+}
+
+tn_node tn_loops(tn_ctx *cx, tn_loop_kind kind, tn_nodes axes, tn_node body) {
+    for (int i = axes.count - 1; i >= 0; i--) body = tn_for(cx, kind, axes.at[i], body);
+    return body;
+}
+
+tn_node tn_at_point(tn_ctx *cx, tn_node root, tn_nodes axes, tn_node flat) {
+    tn_node *coordinates = TN_NEW(cx, tn_node, (size_t)axes.count);
+    tn_unflatten_index(cx, tn_space_of(cx, axes), flat, coordinates);
+    return tn_substitute(cx, root, axes.at, coordinates, axes.count);
+}
+
+tn_node tn_branch(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise) {
+    return tn_if(cx, tn_simplify(cx, condition), then, otherwise);
+}
+
+/* The inner axes stay whole loops until they hold a task's work. The next is cut into equal runs, and tasks are
+ * numbered by those and by the axes outside it. */
+tn_node tn_spread(tn_ctx *cx, tn_nodes axes, tn_node work, tn_node setup, tn_node body) {
+    tn_node one = tn_int(cx, 1), enough = tn_int(cx, TASK_INSTRUCTIONS);
+    tn_node cut = axes.count ? axes.at[--axes.count] : tn_counter(cx, "once", 1);
+    while (axes.count && tn_likely(cx, work) * tn_likely(cx, cut->extent) <= TASK_INSTRUCTIONS) {
+        body = tn_for(cx, TN_SERIAL, cut, body);
+        work = tn_mul(cx, work, cut->extent);
+        cut = axes.at[--axes.count];
+    }
+    tn_node longest = tn_max(cx, tn_floor_div(cx, enough, tn_max(cx, work, one)), one);
+    tn_node run = tn_index_var(cx, "run", tn_simplify(cx, tn_max(cx, tn_floor_div(cx, cut->extent, longest), one)));
+    tn_node length = tn_simplify(cx, tn_ceil_div(cx, cut->extent, run->extent)), first = tn_mul(cx, run, length);
+    tn_node step = tn_index_var(cx, "step", length);
+    tn_node steps = tn_simplify(cx, tn_max(cx, tn_min(cx, length, tn_sub(cx, cut->extent, first)), tn_int(cx, 0)));
+    body = tn_for_extent_of(cx, TN_SERIAL, step, steps, TN_SEQ_OF(cx, tn_bind(cx, cut, tn_add(cx, first, step)), body));
+
+    tn_nodes numbered = {0}, statements = {0};
+    TN_EACH (axis, axes) TN_PUSH(cx, numbered, *axis);
+    TN_PUSH(cx, numbered, run);
+    tn_node task = tn_index_var(cx, "task", tn_point_count(cx, numbered));
+    TN_PUSH(cx, statements, setup);
+    TN_EACH (axis, numbered) TN_PUSH(cx, statements, tn_bind(cx, *axis, tn_at_point(cx, *axis, numbered, task)));
+    TN_PUSH(cx, statements, body);
+    return tn_for(cx, TN_PARALLEL, task, tn_seq(cx, statements.at, statements.count));
+}
+
+int tn_lane_count(const tn_generator *g, tn_nest nest) {
+    int64_t widest = tn_max64(4, tn_dtype_size(nest.buffer->dtype));
+    tn_nodes loads = tn_collect(g->cx, nest.value, TN_LOAD);
+    TN_EACH (load, loads)
+        if (tn_is_float((*load)->dtype)) widest = tn_max64(widest, tn_dtype_size((*load)->dtype));
+    return g->target->vector_bytes / (int)widest;
+}

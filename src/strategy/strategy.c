@@ -1,0 +1,129 @@
+/* Hands each nest of a function to the first generator that takes it, and puts the results back in a function. */
+#include "strategy/strategy.h"
+
+#include "base/text.h"
+#include "strategy/generator.h"
+
+static bool holds(tn_nodes nodes, tn_node node) { return tn_position(nodes.at, nodes.count, node) >= 0; }
+
+bool tn_is_packable(tn_generator *g, tn_node expr, tn_nodes axes) {
+    tn_nodes vars = tn_collect(g->cx, expr, TN_VAR);
+    bool reads = false;
+    TN_EACH (var, vars) {
+        if (tn_is_tensor(*var) ? !holds(g->constants, *var) : !holds(axes, *var) || (*var)->extent->kind != TN_INT)
+            return false;
+        reads = reads || tn_is_tensor(*var);
+    }
+    return reads && !tn_collect(g->cx, expr, TN_CHECK).count;
+}
+
+tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value) {
+    tn_ctx *cx = g->cx;
+    tn_node packed = tn_flat_buffer(cx, "packed", value->dtype, tn_point_count(cx, axes));
+    TN_PUSH(cx, g->packs, (tn_nest){axes, packed, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), value});
+    return packed;
+}
+
+static tn_node generate(tn_generator *g, tn_nest nest) {
+    if (tn_is_int(tn_point_count(g->cx, nest.axes), 0)) return NULL;
+    nest = tn_normalise(g->cx, nest);
+    tn_node code = tn_generate_contraction(g, nest);
+    if (!code) code = tn_generate_rows(g, nest);
+    return tn_simplify(g->cx, code ? code : tn_generate_map(g, nest, TN_THREADED));
+}
+
+static tn_generator start_generator(tn_ctx *cx, const tn_summary *summary, const bool *constant,
+                                    const tn_target *target) {
+    tn_generator g = {.target = target, .cx = cx};
+    for (int i = 0; i < summary->flat.count; i++)
+        if (constant[i]) TN_PUSH(cx, g.constants, summary->flat.at[i]);
+    return g;
+}
+
+typedef struct {
+    tn_nodes params, statements;
+} function_parts;
+
+static void take_param(tn_ctx *cx, function_parts *parts, tn_node param, tn_node flat) {
+    TN_PUSH(cx, parts->params, param);
+    if (flat != param) TN_PUSH(cx, parts->statements, tn_view(cx, flat, param, tn_int(cx, 0)));
+}
+
+static tn_node finish_function(tn_ctx *cx, const char *name, function_parts *parts, tn_node attrs, tn_node code) {
+    TN_PUSH(cx, parts->statements, code);
+    return tn_tensor_func(cx, name, tn_list(cx, parts->params.at, parts->params.count), attrs,
+                          tn_seq(cx, parts->statements.at, parts->statements.count));
+}
+
+static tn_operand packed_operand(tn_generator *g, tn_node func, const tn_summary *summary, tn_nest pack) {
+    tn_ctx *cx = g->cx;
+    tn_operand operand = {0};
+    function_parts parts = {0};
+    for (int i = 0; i < summary->flat.count; i++) {
+        if (!tn_contains(cx, pack.value, summary->flat.at[i])) continue;
+        TN_PUSH(cx, operand.sources, i);
+        take_param(cx, &parts, tn_func_params(func)->at[i], summary->flat.at[i]);
+    }
+    take_param(cx, &parts, pack.buffer, pack.buffer);
+    tn_node code = generate(&(tn_generator){.target = g->target, .cx = cx}, pack);
+    operand.packer = finish_function(cx, tn_format(cx, "pack_%s", func->name), &parts, tn_list(cx, NULL, 0), code);
+    return operand;
+}
+
+static void pass_through(tn_ctx *cx, tn_plan *plan, int position) {
+    tn_operand operand = {0};
+    TN_PUSH(cx, operand.sources, position);
+    TN_PUSH(cx, plan->operands, operand);
+}
+
+tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_target *target) {
+    tn_plan plan = {.func = func};
+    tn_node params = tn_func_params(func);
+    int result = params->count - 1;
+    tn_summary summary;
+    if (!tn_summarise(cx, func, &summary)) {
+        for (int i = 0; i < result; i++) pass_through(cx, &plan, i);
+        return plan;
+    }
+    tn_generator g = start_generator(cx, &summary, constant, target);
+    tn_node code = NULL, flops = tn_int(cx, 0), bytes = flops;
+    TN_EACH (nest, summary.nests) {
+        code = TN_SEQ_OF(cx, code, generate(&g, *nest));
+        flops = tn_add(cx, flops, tn_nest_flops(cx, *nest));
+        bytes = tn_add(cx, bytes, tn_nest_bytes(cx, *nest));
+    }
+    function_parts parts = {0};
+    for (int i = 0; i < result; i++) {
+        if (constant[i] && (!code || !tn_contains(cx, code, summary.flat.at[i]))) continue;
+        pass_through(cx, &plan, i);
+        take_param(cx, &parts, params->at[i], summary.flat.at[i]);
+    }
+    TN_EACH (pack, g.packs) {
+        TN_PUSH(cx, plan.operands, packed_operand(&g, func, &summary, *pack));
+        take_param(cx, &parts, pack->buffer, pack->buffer);
+    }
+    take_param(cx, &parts, params->at[result], summary.flat.at[result]);
+    tn_node attrs =
+        TN_LIST_OF(cx, tn_attr(cx, "flops", tn_simplify(cx, flops)), tn_attr(cx, "bytes", tn_simplify(cx, bytes)));
+    plan.func = finish_function(cx, func->name, &parts, attrs, code);
+    return plan;
+}
+
+void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, int *order) {
+    tn_node params = tn_func_params(func);
+    int rank = tn_rank(params->at[params->count - 1]);
+    for (int i = 0; i < rank; i++) order[i] = i;
+    tn_summary summary;
+    if (!tn_summarise(cx, func, &summary) || summary.nests.count != 1 || summary.nests.at[0].axes.count != rank) return;
+    tn_generator g = start_generator(cx, &summary, constant, NULL);
+    tn_nest nest = summary.nests.at[0];
+    tn_node column = tn_contraction_column(&g, nest), guide = tn_dominant_load(cx, nest.value, nest.axes);
+    tn_nodes sorted = {0};
+    TN_EACH (axis, nest.axes)
+        if (*axis != column) TN_PUSH(cx, sorted, *axis);
+    if (column)
+        TN_PUSH(cx, sorted, column);
+    else if (guide)
+        tn_sort_axes(cx, sorted, guide->at[1]);
+    for (int i = 0; i < rank; i++) order[i] = tn_position(nest.axes.at, rank, sorted.at[i]);
+}

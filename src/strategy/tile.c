@@ -1,0 +1,104 @@
+#include "strategy/tile.h"
+
+#include <math.h>
+
+enum {
+    STEPS_UNROLLED = 4,
+    SHORT_LOOP = 7,       /* steps; such a loop is written out */
+    MAX_ROW_POINTERS = 8, /* what x86's general registers hold beside the loop's own */
+    MAX_ROWS = 14,
+    MAX_VECTORS = 8,
+    TILE_OVERHEAD = 30,      /* cycles to start a tile and drain its last sums */
+    SHORT_EPILOGUE = 12,     /* instructions */
+    L2_BYTES_PER_CYCLE = 24, /* that a stream can count on */
+    CACHE_LINE = 64,
+};
+
+static double tile_cycles(const tn_target *target, tn_tile_shape shape, int64_t steps) {
+    int sums = shape.rows * shape.vectors, loads = shape.rows + shape.vectors;
+    double streaming = (double)shape.vectors * target->vector_bytes / L2_BYTES_PER_CYCLE;
+    double arithmetic = (double)sums / target->fma_pipes, loading = (double)loads / target->load_pipes;
+    double step = fmax(fmax(arithmetic, target->fma_latency + 1), fmax(loading, streaming));
+    /* A tile that is close to another limit stalls more often than one that is not. */
+    step += 0.08 * (loading + streaming);
+    return (double)steps * step + sums + TILE_OVERHEAD;
+}
+
+tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
+    int64_t max_rows = tn_min64(tn_max64(problem.rows, 1), problem.evenly_spaced_rows ? MAX_ROWS : MAX_ROW_POINTERS);
+    int spare_registers = target->has_fma ? 1 : 2;
+    tn_tile_shape best = {1, 1, problem.lanes};
+    double fewest = INFINITY;
+    for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
+        for (int rows = 1; rows <= max_rows && (rows + 1) * vectors + spare_registers <= target->vector_registers;
+             rows++) {
+            tn_tile_shape shape = {rows, vectors, problem.lanes};
+            int64_t tiles = tn_ceil_div64(problem.rows, rows) * tn_ceil_div64(problem.columns, tn_tile_width(shape));
+            double cycles = (double)tiles * tile_cycles(target, shape, problem.steps);
+            if (cycles < fewest) best = shape, fewest = cycles;
+        }
+    }
+    return best;
+}
+
+tn_tile tn_new_tile(tn_ctx *cx, tn_tile_shape shape, tn_dtype type) {
+    tn_tile tile = {.shape = shape, .row = tn_counter(cx, "row", shape.rows)};
+    tile.vector = tn_counter(cx, "vector", shape.vectors);
+    tile.lane = tn_counter(cx, "lane", shape.lanes);
+    tile.column = tn_join(cx, tile.vector, tile.lane);
+    tile.sums = tn_flat_buffer(cx, "sums", type, tn_int(cx, shape.rows * tn_tile_width(shape)));
+    tile.sum = tn_read(cx, tile.sums, tn_simplify(cx, tn_join(cx, tn_join(cx, tile.row, tile.vector), tile.lane)));
+    return tile;
+}
+
+static tn_node across_row(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
+    return tn_for(cx, TN_UNROLLED, tile->vector, tn_for(cx, TN_VECTORIZED, tile->lane, statement));
+}
+
+tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
+    return tn_for(cx, TN_UNROLLED, tile->row, across_row(cx, tile, statement));
+}
+
+/* The prefetches for `count` steps from the one at `position`: one for each cache line that they cover. */
+static tn_node prefetch_steps(tn_ctx *cx, tn_tile_prefetch prefetch, tn_node position, int64_t count) {
+    if (!prefetch.buffer) return NULL;
+    int64_t line = CACHE_LINE / tn_dtype_size(prefetch.buffer->dtype);
+    tn_node which = tn_counter(cx, "line", tn_ceil_div64(count * prefetch.per_step, line));
+    tn_node index = tn_add(cx, prefetch.start, tn_mul(cx, position, tn_int(cx, prefetch.per_step)));
+    index = tn_add(cx, index, tn_mul(cx, which, tn_int(cx, line)));
+    return tn_for(cx, TN_UNROLLED, which, tn_prefetch(cx, prefetch.buffer, index));
+}
+
+tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node left, tn_node right,
+                        tn_tile_prefetch prefetch) {
+    tn_node slot = tile->sum->at[1], zero = tn_number(cx, tile->sum->dtype, 0);
+    tn_node held = tn_flat_buffer(cx, "right", right->dtype, tn_int(cx, tn_tile_width(tile->shape)));
+    tn_node product = tn_mul(cx, left, tn_read(cx, held, tile->column));
+    tn_node step = TN_SEQ_OF(
+        cx, across_row(cx, tile, tn_assign(cx, held, tile->column, right)),
+        tn_for_each_sum(cx, tile, tn_assign(cx, tile->sums, slot, tn_accumulate(cx, TN_ADD, tile->sum, product))));
+
+    tn_node position = tn_flat_index(cx, tn_space_of(cx, steps), steps.at), axis = steps.at[--steps.count];
+    bool is_short = axis->extent->kind == TN_INT && axis->extent->imm.i <= SHORT_LOOP;
+    tn_node within = tn_counter(cx, "step", is_short ? tn_max64(axis->extent->imm.i, 1) : STEPS_UNROLLED);
+    tn_node group = tn_index_var(cx, axis->name, tn_simplify(cx, tn_floor_div(cx, axis->extent, within->extent)));
+    tn_node grouped = tn_mul(cx, group->extent, within->extent);
+    tn_node rest = tn_index_var(cx, "rest", tn_simplify(cx, tn_sub(cx, axis->extent, grouped)));
+    tn_node fetch = prefetch_steps(cx, prefetch, tn_replace(cx, position, axis, tn_mul(cx, group, within->extent)),
+                                   within->extent->imm.i);
+    tn_node whole = tn_for(cx, TN_UNROLLED, within, tn_replace(cx, step, axis, tn_join(cx, group, within)));
+    tn_node sweep = TN_SEQ_OF(cx, tn_for(cx, TN_SERIAL, group, TN_SEQ_OF(cx, fetch, whole)),
+                              tn_for(cx, TN_SERIAL, rest, tn_replace(cx, step, axis, tn_add(cx, grouped, rest))));
+    return TN_SEQ_OF(cx, tn_alloc_buffer(cx, tile->sums, TN_LOCAL), tn_alloc_buffer(cx, held, TN_LOCAL),
+                     tn_for_each_sum(cx, tile, tn_assign(cx, tile->sums, slot, zero)),
+                     tn_loops(cx, TN_SERIAL, steps, sweep));
+}
+
+tn_node tn_tile_epilogue(tn_ctx *cx, const tn_tile *tile, tn_node store, int64_t instructions) {
+    if (instructions <= SHORT_EPILOGUE) return tn_for_each_sum(cx, tile, store);
+    /* A buffer that is indexed by a loop cannot live in registers, so the loop reads a copy. */
+    tn_node copy = tn_tensor_var(cx, "finished", tile->sums->type), slot = tile->sum->at[1];
+    return TN_SEQ_OF(cx, tn_alloc_buffer(cx, copy, TN_LOCAL),
+                     tn_for_each_sum(cx, tile, tn_assign(cx, copy, slot, tile->sum)),
+                     tn_for(cx, TN_SERIAL, tile->row, across_row(cx, tile, tn_replace(cx, store, tile->sums, copy))));
+}

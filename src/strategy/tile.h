@@ -1,0 +1,45 @@
+/* The register tile: a few rows by a few vectors of sums, each of which takes one product at every step. */
+#pragma once
+
+#include "strategy/generator.h"
+
+typedef struct {
+    int rows, vectors, lanes;
+} tn_tile_shape;
+
+static inline int64_t tn_tile_width(tn_tile_shape shape) { return (int64_t)shape.vectors * shape.lanes; }
+
+typedef struct {
+    int64_t rows, columns, steps;
+    bool evenly_spaced_rows; /* so that one pointer reaches them all */
+    int lanes;
+} tn_tile_problem;
+
+/* The shape that covers the problem in the fewest cycles. */
+tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem);
+
+typedef struct {
+    tn_tile_shape shape;
+    tn_node row, vector, lane; /* a sum's place in the tile */
+    tn_node column;            /* vector * lanes + lane */
+    tn_node sums;              /* the local buffer */
+    tn_node sum;               /* its element at that place */
+} tn_tile;
+
+tn_tile tn_new_tile(tn_ctx *cx, tn_tile_shape shape, tn_dtype type);
+/* Runs a statement for every sum, in registers. */
+tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement);
+
+/* Memory to bring into the cache while a tile is computed. */
+typedef struct {
+    tn_node buffer; /* or NULL for none */
+    tn_node start;
+    int64_t per_step; /* elements */
+} tn_tile_prefetch;
+
+/* Allocates the tile, and makes each sum that of left * right over `steps`. `left` may depend on the tile's row, and
+ * `right` on its column. */
+tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node left, tn_node right,
+                        tn_tile_prefetch prefetch);
+/* Runs `store`, which reads tile->sum, for every sum: in registers if it is short, and otherwise a row at a time. */
+tn_node tn_tile_epilogue(tn_ctx *cx, const tn_tile *tile, tn_node store, int64_t instructions);
