@@ -1,0 +1,129 @@
+/* Makes a kernel of each group, in order, so that each knows how its operands lie and may say how its result should.
+ * A convolution thus writes channels last and its neighbours follow it, with no transposes in between. Padding costs
+ * no copy either: the producer leaves a halo round its result. */
+#include "base/text.h"
+#include "graph/functions.h"
+#include "graph/kernel.h"
+#include "graph/plan.h"
+#include "ops/ops.h"
+#include "strategy/strategy.h"
+
+enum { MAX_NAMED_OPERATORS = 4 };
+
+typedef struct {
+    tn_ctx *cx;
+    const tn_target *target;
+    tn_map stored;    /* a root's variable -> its tn_storage */
+    tn_map constants; /* stored tensors that are known when compiling */
+    tn_map returned;  /* stored tensors that are already results */
+    tn_function_set functions;
+    tn_nodes body;
+} fuser;
+
+static void record(fuser *f, tn_node var, tn_storage storage) {
+    tn_storage *kept = TN_NEW(f->cx, tn_storage, 1);
+    *kept = storage;
+    tn_map_put(f->cx, &f->stored, var, kept);
+}
+
+/* The user that pads `root` for windows to slide over, if its padding can be the root's halo. */
+static const tn_value *find_halo(tn_ctx *cx, const tn_value *root, tn_storage *storage) {
+    TN_EACH (each, root->users) {
+        const tn_value *pad = *each;
+        tn_storage padded = *storage;
+        if (pad->root != pad || pad->members.count != 1 || !pad->call || pad->constant != root->constant) continue;
+        bool fits = tn_match_constant_pad(cx, pad->call, padded.before, padded.after, &padded.fill);
+        TN_EACH (user, pad->users) fits = fits && (*user)->class == TN_REDUCTION;
+        for (int axis = 0; fits && axis < tn_rank(root->var); axis++)
+            fits = tn_bounds(cx, padded.before[axis]).low >= 0 && tn_bounds(cx, padded.after[axis]).low >= 0;
+        if (!fits) continue;
+        *storage = padded;
+        return pad;
+    }
+    return NULL;
+}
+
+/* Whether the elements lie in row-major order, whatever has become of the unit axes. */
+static bool is_dense(tn_node value, const tn_storage *storage) {
+    int previous = -1;
+    for (int i = 0; i < tn_rank(value); i++) {
+        int axis = storage->order[i];
+        if (tn_is_int(tn_dim(value, axis), 1)) continue;
+        if (axis < previous) return false;
+        previous = axis;
+    }
+    return !storage->fill;
+}
+
+static void choose_order(fuser *f, const tn_value *root, tn_kernel dense, tn_storage *storage) {
+    bool *constant = TN_NEW(f->cx, bool, (size_t)dense.args.count + 1);
+    for (int i = 0; i < dense.args.count; i++)
+        constant[i] = dense.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, dense.args.at[i]);
+    if (root->class != TN_RESULT) tn_preferred_layout(f->cx, dense.func, constant, storage->order);
+}
+
+/* Views are left out, unless the kernel is nothing else. */
+static void describe(tn_ctx *cx, const tn_value *root, tn_text *name, tn_text *origin) {
+    tn_map listed = {0};
+    int named = 0;
+    TN_EACH (each, root->members) {
+        const tn_value *v = *each;
+        if (v != root && v->class == TN_INDEXING) continue;
+        if (v->class == TN_RESULT && named) continue;
+        if (named++ < MAX_NAMED_OPERATORS) tn_append(cx, name, "%s%s", name->length ? "_" : "", tn_value_name(cx, v));
+        if (!v->origin || tn_map_get(&listed, v->origin)) continue;
+        tn_map_put(cx, &listed, v->origin, v);
+        tn_append(cx, origin, "%s%s", origin->length ? ", " : "", v->origin);
+    }
+}
+
+static void emit_kernel(fuser *f, const tn_value *root) {
+    tn_ctx *cx = f->cx;
+    tn_storage storage = tn_dense_storage(root->var);
+    tn_kernel kernel = tn_build_kernel(cx, root, &f->stored, &storage);
+    choose_order(f, root, kernel, &storage);
+    const tn_value *pad = find_halo(cx, root, &storage);
+    if (is_dense(root->var, &storage))
+        storage = tn_dense_storage(root->var);
+    else
+        kernel = tn_build_kernel(cx, root, &f->stored, &storage);
+
+    tn_text name = {0}, origin = {0};
+    describe(cx, root, &name, &origin);
+    storage.tensor = tn_tensor_var(cx, root->var->name, tn_stored_type(cx, root->var->type, &storage));
+    tn_node callee = tn_add_function(cx, &f->functions, kernel.func, name.chars);
+    tn_bind_kernel_call(cx, &f->body, storage.tensor, callee, kernel.args, origin.chars);
+    if (root->constant) tn_map_put(cx, &f->constants, storage.tensor, root);
+    record(f, root->var, storage);
+    storage.fill = NULL;
+    if (pad) record(f, pad->var, storage);
+}
+
+/* A result needs no copy if a kernel has already left it dense in a tensor of its own. */
+static tn_node emit_result(fuser *f, const tn_value *result) {
+    const tn_value *source = result->members.count == 1 && result->operands.count ? result->operands.at[0] : NULL;
+    const tn_storage *storage = source ? tn_map_get(&f->stored, source->var) : NULL;
+    if (!storage || !is_dense(source->var, storage) || source->constant || tn_map_get(&f->returned, storage->tensor)) {
+        emit_kernel(f, result);
+        storage = tn_map_get(&f->stored, result->var);
+    }
+    tn_map_put(f->cx, &f->returned, storage->tensor, result);
+    return storage->tensor;
+}
+
+tn_node tn_fuse_operators(tn_ctx *cx, tn_node module, const tn_target *target) {
+    fuser f = {.cx = cx, .target = target};
+    tn_node main = tn_find_function(module, "main");
+    TN_EACH (statement, *tn_func_body(main))
+        if ((*statement)->kind == TN_ASSERT) TN_PUSH(cx, f.body, *statement);
+    tn_values values = tn_group_operators(cx, main);
+    tn_nodes results = {0};
+    TN_EACH (each, values) {
+        const tn_value *v = *each;
+        if (v->class == TN_RESULT)
+            TN_PUSH(cx, results, emit_result(&f, v));
+        else if (v->root == v && v->users.count && !tn_map_get(&f.stored, v->var))
+            emit_kernel(&f, v);
+    }
+    return tn_finish_module(cx, f.functions.all, main, f.body, tn_list(cx, results.at, results.count));
+}

@@ -1,0 +1,230 @@
+/* Each reduction first grows forwards, taking the pointwise operators that follow it as its epilogue. A reduction
+ * along rows also takes later ones along the same rows, which is how softmax and the norms become one kernel. Then,
+ * backwards, what is left joins its consumer wherever that computes nothing twice. */
+#include "graph/groups.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_MEMBERS = 48, MAX_VIEW_DEPTH = 12 };
+
+static bool reads_only_by_position(tn_ctx *cx, tn_node element) {
+    int loads = tn_collect(cx, element, TN_LOAD).count;
+    if (element->kind == TN_LOAD) return loads == 1;
+    return !loads && !tn_collect(cx, element, TN_MATH).count;
+}
+
+static tn_nodes index_of(tn_ctx *cx, tn_node tensor) {
+    tn_nodes index = {0};
+    TN_EACH (extent, *tensor->type) TN_PUSH(cx, index, tn_index_var(cx, "i", *extent));
+    return index;
+}
+
+static void add_value(tn_ctx *cx, tn_values *values, tn_map *by_var, tn_value described) {
+    tn_value *v = TN_NEW(cx, tn_value, 1);
+    *v = described;
+    v->position = values->count;
+    v->constant = v->class != TN_RESULT && tn_static_count(v->var->type) >= 0;
+    tn_nodes vars = tn_free_vars(cx, v->element);
+    TN_EACH (var, vars) {
+        tn_value *operand = tn_map_get(by_var, *var);
+        if (operand) {
+            TN_PUSH(cx, v->operands, operand);
+            TN_PUSH(cx, operand->users, v);
+        }
+        if (tn_position(v->index.at, v->index.count, *var) < 0)
+            v->constant = v->constant && operand && operand->constant;
+    }
+    tn_map_put(cx, by_var, v->var, v);
+    TN_PUSH(cx, *values, v);
+}
+
+static tn_values read_graph(tn_ctx *cx, tn_node func) {
+    tn_values values = {0};
+    tn_map by_var = {0};
+    TN_EACH (binding, *tn_func_body(func)) {
+        if ((*binding)->kind != TN_BINDING) continue;
+        tn_value v = {.var = tn_var_of(*binding), .call = tn_value_of(*binding), .origin = (*binding)->name};
+        if (v.call->kind != TN_CALL)
+            tn_fail(cx, "a graph that calls tensor functions of its own cannot be compiled yet");
+        v.index = index_of(cx, v.var);
+        v.element = tn_simplify(cx, tn_op_of(v.call)->element(cx, v.call, v.index.at));
+        v.class = v.element->kind == TN_REDUCE            ? TN_REDUCTION
+                  : reads_only_by_position(cx, v.element) ? TN_INDEXING
+                                                          : TN_POINTWISE;
+        add_value(cx, &values, &by_var, v);
+    }
+    tn_node names = tn_find_attr(func, "output_names");
+    for (int i = 0; i < tn_func_results(func)->count; i++) {
+        tn_node result = tn_func_results(func)->at[i];
+        tn_value v = {
+            .var = tn_tensor_var(cx, "result", result->type), .origin = names->at[i]->name, .class = TN_RESULT};
+        v.index = index_of(cx, result);
+        v.element = tn_simplify(cx, tn_load(cx, result, v.index.at));
+        add_value(cx, &values, &by_var, v);
+    }
+    return values;
+}
+
+static tn_nodes loads_of(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
+    tn_nodes all = tn_collect(cx, user->element, TN_LOAD), loads = {0};
+    TN_EACH (load, all)
+        if (tn_buffer_of(*load) == operand->var) TN_PUSH(cx, loads, *load);
+    return loads;
+}
+
+static bool same_shape(tn_node a, tn_node b) {
+    if (tn_rank(a) != tn_rank(b)) return false;
+    for (int axis = 0; axis < tn_rank(a); axis++)
+        if (tn_dim(a, axis) != tn_dim(b, axis)) return false;
+    return true;
+}
+
+static bool is_conditional(tn_ctx *cx, const tn_value *v) {
+    return tn_collect(cx, v->element, TN_IF_THEN_ELSE).count > 0;
+}
+
+/* Whether the user reads only the element at its own index, with the operand's unit axes broadcast. */
+static bool reads_in_place(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
+    tn_nodes loads = loads_of(cx, user, operand);
+    if (loads.count != 1 || tn_rank(user->var) != tn_rank(operand->var)) return false;
+    for (int axis = 0; axis < user->index.count; axis++) {
+        if (tn_is_int(tn_dim(operand->var, axis), 1)) continue;
+        if (loads.at[0]->at[axis + 1] != user->index.at[axis] || tn_dim(user->var, axis) != tn_dim(operand->var, axis))
+            return false;
+    }
+    return true;
+}
+
+/* The one tensor that `v` reduces whole axes of while keeping its rank, or NULL. */
+static tn_node reduced_rows(const tn_value *v) {
+    tn_node load = v->class == TN_REDUCTION ? tn_reduce_value(v->element) : NULL;
+    if (!load || load->kind != TN_LOAD || tn_rank(tn_buffer_of(load)) != tn_rank(v->var)) return NULL;
+    for (int axis = 0; axis < tn_rank(v->var); axis++) {
+        tn_node position = load->at[axis + 1], extent = tn_dim(tn_buffer_of(load), axis);
+        bool whole = position->kind == TN_VAR ? position->extent == extent : tn_is_int(extent, 1);
+        if (!whole || (position != v->index.at[axis] && !tn_is_int(tn_dim(v->var, axis), 1))) return NULL;
+    }
+    return tn_buffer_of(load);
+}
+
+static bool holds(tn_values values, const tn_value *v) {
+    TN_EACH (other, values)
+        if (*other == v) return true;
+    return false;
+}
+
+static bool can_follow(tn_ctx *cx, tn_values members, const tn_value *user) {
+    const tn_value *anchor = members.at[0];
+    tn_node rows = reduced_rows(anchor);
+    if (user->root || user->constant != anchor->constant) return false;
+    if (user->class == TN_REDUCTION) {
+        tn_node own_rows = reduced_rows(user);
+        return rows && own_rows && same_shape(rows, own_rows) && same_shape(user->var, anchor->var);
+    }
+    if (user->class != TN_POINTWISE || is_conditional(cx, user)) return false;
+    if (!same_shape(user->var, anchor->var) && !(rows && same_shape(user->var, rows))) return false;
+    TN_EACH (operand, user->operands)
+        if (holds(members, *operand) && !reads_in_place(cx, user, *operand)) return false;
+    return true;
+}
+
+static tn_value *first_outside_user(tn_values members, int count) {
+    tn_value *first = NULL;
+    for (int i = 0; i < count; i++)
+        TN_EACH (user, members.at[i]->users)
+            if ((!first || (*user)->position < first->position) && !holds(members, *user)) first = *user;
+    return first;
+}
+
+/* Takes users in order while they fit, and keeps the longest run of which only the last is used elsewhere. */
+static void grow_forwards(tn_ctx *cx, tn_value *anchor) {
+    tn_values members = {0};
+    int closed = 0;
+    for (tn_value *next = anchor; next && members.count < MAX_MEMBERS;) {
+        TN_PUSH(cx, members, next);
+        if (!first_outside_user(members, members.count - 1)) closed = members.count;
+        next = first_outside_user(members, members.count);
+        if (next && !can_follow(cx, members, next)) break;
+    }
+    members.count = closed;
+    TN_EACH (member, members) (*member)->root = members.at[closed - 1];
+    members.at[closed - 1]->members = members;
+}
+
+static bool reads_repeatedly(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
+    double reads = (double)tn_likely(cx, tn_element_count(cx, user->var->type)) * loads_of(cx, user, operand).count;
+    for (int i = 1; user->class == TN_REDUCTION && i < user->element->count; i++)
+        reads *= (double)tn_likely(cx, user->element->at[i]->extent);
+    bool multiplies = user->class == TN_REDUCTION && tn_reduce_value(user->element)->kind != TN_LOAD;
+    return multiplies || reads > (double)tn_likely(cx, tn_element_count(cx, operand->var->type));
+}
+
+/* The kernel that could compute `v` as it goes, at no extra cost; or NULL. */
+static tn_value *sole_consumer(tn_ctx *cx, const tn_value *v) {
+    tn_value *root = NULL;
+    TN_EACH (each, v->users) {
+        const tn_value *user = *each;
+        if (reads_repeatedly(cx, user, v) || is_conditional(cx, user)) return NULL;
+        bool aligned = user->class == TN_REDUCTION ? reduced_rows(user) != NULL : reads_in_place(cx, user, v);
+        if (v->users.count > 1 && (!aligned || !user->root)) return NULL;
+        tn_value *kernel = user->root ? user->root : sole_consumer(cx, user);
+        if (!kernel || (root && kernel != root)) return NULL;
+        root = kernel;
+    }
+    return root;
+}
+
+static void join(tn_ctx *cx, tn_value *v, tn_value *root) {
+    v->root = root;
+    TN_PUSH(cx, root->members, v);
+}
+
+static void store_deep_views(tn_ctx *cx, tn_values values) {
+    int *depths = TN_NEW(cx, int, (size_t)values.count);
+    TN_EACH (each, values) {
+        tn_value *v = *each;
+        if (v->class != TN_INDEXING) continue;
+        int depth = 1 + (v->operands.count ? depths[v->operands.at[0]->position] : 0);
+        if (depth > MAX_VIEW_DEPTH)
+            join(cx, v, v);
+        else
+            depths[v->position] = depth;
+    }
+}
+
+static int by_position(const void *a, const void *b) {
+    return (*(const tn_value *const *)a)->position - (*(const tn_value *const *)b)->position;
+}
+
+static void add_views(tn_ctx *cx, tn_value *root) {
+    for (int i = 0; i < root->members.count; i++) {
+        tn_values operands = root->members.at[i]->operands;
+        TN_EACH (operand, operands)
+            if (!(*operand)->root && !holds(root->members, *operand)) TN_PUSH(cx, root->members, *operand);
+    }
+    qsort((void *)root->members.at, (size_t)root->members.count, sizeof(tn_value *), by_position);
+}
+
+tn_values tn_group_operators(tn_ctx *cx, tn_node func) {
+    tn_values values = read_graph(cx, func);
+    store_deep_views(cx, values);
+    TN_EACH (v, values)
+        if ((*v)->class == TN_REDUCTION && !(*v)->root) grow_forwards(cx, *v);
+    for (int i = values.count - 1; i >= 0; i--) {
+        tn_value *v = values.at[i];
+        if (v->root || v->class == TN_INDEXING) continue;
+        tn_value *consumer = is_conditional(cx, v) ? NULL : sole_consumer(cx, v);
+        bool joins = consumer && consumer->constant == v->constant && consumer->members.count < MAX_MEMBERS;
+        join(cx, v, joins ? consumer : v);
+    }
+    TN_EACH (v, values)
+        if ((*v)->root == *v) add_views(cx, *v);
+    return values;
+}
+
+const char *tn_value_name(tn_ctx *cx, const tn_value *value) {
+    const char *name = value->call ? tn_op_signature(cx, tn_op_of(value->call))->name : "copy",
+               *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
