@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
+#include <llvm-c/Support.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -57,6 +58,10 @@ int main(int argc, char **argv) {
     LLVMInitializeX86TargetMC();
     LLVMInitializeX86AsmPrinter();
     LLVMInitializeX86AsmParser();
+    /* A tile is written in the order that fits its registers, and any other order spills them. */
+    const char *options[] = {argv[0], "-instcombine-code-sinking=false", "-enable-misched=false",
+                             "-enable-post-misched=false"};
+    LLVMParseCommandLineOptions(sizeof options / sizeof *options, options, NULL);
 
     if (argc == 2 && !strcmp(argv[1], "assemble")) {
         write_buffer(stdout, emit(read_module(), LLVMAssemblyFile));
