@@ -1,4 +1,5 @@
-# One executable for each tests/c/test_*.c.
+# One executable for each tests/c/test_*.c. The target c_tests builds them all.
+add_custom_target(c_tests)
 file(GLOB support_sources CONFIGURE_DEPENDS tests/c/support/*.c)
 set(test_libraries tenon_compiler cmocka)
 if(support_sources)
@@ -13,6 +14,7 @@ foreach(source ${test_sources})
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name} ${source})
   target_link_libraries(${name} ${test_libraries})
+  add_dependencies(c_tests ${name})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
 endforeach()
 
