@@ -117,7 +117,7 @@ tenon_tensor *cli_read_inputs(tn_ctx *cx, const tenon_model_info *info, const ch
 }
 
 static size_t data_size(const tenon_tensor *tensor) {
-    return tn_tensor_bytes(tn_dtype_of(tensor), tensor->shape, tensor->ndim);
+    return tn_dense_bytes(tn_dtype_of(tensor), tensor->shape, tensor->ndim);
 }
 
 static void write_npy(tn_ctx *cx, const tenon_tensor *tensor, const char *path) {

@@ -157,7 +157,7 @@ static json_t *as_json(const benchmark *b, bool profile) {
 /* clang-format on */
 
 void cli_bench(tn_ctx *cx, const cli_options *options) {
-    benchmark b = {.cx = cx, .model = tn_open_model(cx, &options->request)};
+    benchmark b = {.cx = cx, .model = tn_load_model(cx, &options->request)};
     tn_check_status(cx, tenon_set_threads(b.model, options->threads));
     b.info = tenon_info(b.model);
     b.inputs = options->inputs ? cli_read_inputs(cx, b.info, options->inputs)

@@ -18,7 +18,7 @@ void cli_run(tn_ctx *cx, const cli_options *options) {
         tn_protect_input(cx, options->request.path, options->output);
         tn_protect_input(cx, options->inputs, options->output);
     }
-    tenon_model *model = tn_open_model(cx, &options->request);
+    tenon_model *model = tn_load_model(cx, &options->request);
     tn_check_status(cx, tenon_set_threads(model, options->threads));
     const tenon_model_info *info = tenon_info(model);
     if (!options->inputs && info->input_count)

@@ -87,7 +87,7 @@ tenon_tensor cli_parse_npy(tn_ctx *cx, tn_bytes file) {
     tn_dtype type = parse_type(cx, find_value(cx, header, "descr"), &big_endian);
     int64_t shape[TN_MAX_RANK], strides[TN_MAX_RANK];
     int rank = parse_shape(cx, find_value(cx, header, "shape"), shape);
-    int64_t size = tn_tensor_bytes(type, shape, rank);
+    int64_t size = tn_dense_bytes(type, shape, rank);
     if (size < 0) fail_header(cx);
     if ((uint64_t)size > file.size)
         tn_fail(cx, "it is truncated: it has %zu bytes of data, and its shape needs %" PRId64, file.size, size);

@@ -19,7 +19,7 @@ static void find_info(tn_ctx *cx, void *arg) {
 
 tn_inspection tn_inspect(tn_ctx *cx, const tenon_request *request) {
     tn_model_format format = tn_format_of(request);
-    if (format == TN_FORMAT_LIBRARY) return (tn_inspection){.info = tenon_info(tn_open_model(cx, request))};
+    if (format == TN_FORMAT_LIBRARY) return (tn_inspection){.info = tenon_info(tn_load_model(cx, request))};
     inspector self = {.request = request};
     if (format == TN_FORMAT_ONNX) {
         tn_onnx_source source = tn_onnx_source_of(cx, request);

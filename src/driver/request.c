@@ -136,7 +136,7 @@ tenon_model *tn_load_module(tn_ctx *cx, tn_node module, const tn_target *target)
     return model;
 }
 
-tenon_model *tn_open_model(tn_ctx *cx, const tenon_request *request) {
+tenon_model *tn_load_model(tn_ctx *cx, const tenon_request *request) {
     if (tn_format_of(request) != TN_FORMAT_LIBRARY) {
         tn_target target = tn_requested_target(cx, request);
         return tn_load_module(cx, tn_import(cx, request), &target);

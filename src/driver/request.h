@@ -27,6 +27,6 @@ const char *tn_emit_stage(tn_ctx *cx, const tenon_request *request, const char *
 
 /* These models live as long as the context. */
 tenon_model *tn_load_module(tn_ctx *cx, tn_node module, const tn_target *target);
-tenon_model *tn_open_model(tn_ctx *cx, const tenon_request *request); /* of any format */
+tenon_model *tn_load_model(tn_ctx *cx, const tenon_request *request); /* of any format */
 /* Fails with the runtime's message unless `status` is TENON_OK. */
 void tn_check_status(tn_ctx *cx, tenon_status status);

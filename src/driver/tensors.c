@@ -8,9 +8,9 @@
 
 enum { ALIGNMENT = 64, UNSET = -1 };
 
-int64_t tn_tensor_count(const tenon_tensor *tensor) { return tn_tensor_bytes(TN_U8, tensor->shape, tensor->ndim); }
+int64_t tn_tensor_count(const tenon_tensor *tensor) { return tn_dense_bytes(TN_U8, tensor->shape, tensor->ndim); }
 
-int64_t tn_tensor_bytes(tn_dtype type, const int64_t *shape, int rank) {
+int64_t tn_dense_bytes(tn_dtype type, const int64_t *shape, int rank) {
     int64_t bytes = tn_dtype_size(type);
     for (int axis = 0; axis < rank; axis++)
         if (__builtin_mul_overflow(bytes, shape[axis], &bytes)) return -1;
@@ -28,7 +28,7 @@ tenon_tensor tn_new_tensor(tn_ctx *cx, tn_dtype type, const int64_t *shape, int 
     tenon_tensor tensor = {.device = {TENON_CPU, 0}, .ndim = rank, .dtype = {type.code, type.bits, 1}};
     tensor.shape = TN_NEW(cx, int64_t, rank);
     for (int axis = 0; axis < rank; axis++) tensor.shape[axis] = shape[axis];
-    int64_t bytes = tn_tensor_bytes(type, shape, rank);
+    int64_t bytes = tn_dense_bytes(type, shape, rank);
     if (bytes < 0) tn_fail(cx, "a tensor of these sizes does not fit in memory");
     char *memory = TN_NEW(cx, char, (size_t)bytes + ALIGNMENT);
     tensor.data = memory + -(uintptr_t)memory % ALIGNMENT;

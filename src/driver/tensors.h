@@ -13,7 +13,7 @@ static inline tn_dtype tn_declared_dtype(const tenon_tensor_info *info) {
 }
 int64_t tn_tensor_count(const tenon_tensor *tensor);
 /* -1 if that is too many to count. */
-int64_t tn_tensor_bytes(tn_dtype type, const int64_t *shape, int rank);
+int64_t tn_dense_bytes(tn_dtype type, const int64_t *shape, int rank);
 /* Appends "float32[1, 3, 224, 224]". */
 void tn_append_tensor_type(tn_ctx *cx, tn_text *text, const tenon_tensor *tensor);
 
