@@ -1,0 +1,140 @@
+/* Callers' arrays as tensors, by the cheapest protocol that each has: buffers (NumPy), DLPack's table of C functions
+ * (PyTorch), or `__dlpack__`. */
+#include "python/src/core.h"
+
+#include <string.h>
+
+/* The start of DLPack's DLPackExchangeAPI. */
+typedef struct {
+    struct {
+        uint32_t major, minor;
+    } version;
+    void *previous_api;
+    void (*allocate)(void);
+    int (*from_object)(void *object, tenon_managed_tensor **tensor);
+} exchange_api;
+
+/* From a `struct` format. Its letters do not fix integer widths, so the buffer's item size does. */
+static int code_of_format(const char *format) {
+    if (!format) return TENON_UINT;
+    format += strspn(format, "@=<");
+    if (strlen(format) != 1) return -1;
+    if (strchr("efd", *format)) return TENON_FLOAT;
+    if (strchr("bhilqn", *format)) return TENON_INT;
+    if (strchr("BHILQN", *format)) return TENON_UINT;
+    return *format == '?' ? TENON_BOOL : -1;
+}
+
+static bool describe_buffer(const char *input, py_loan *loan, tenon_tensor *tensor) {
+    const Py_buffer *buffer = &loan->buffer;
+    int code = code_of_format(buffer->format);
+    if (code < 0) {
+        PyErr_Format(PyExc_TypeError,
+                     "input '%s' must hold plain numbers in this machine's byte order, not format '%s'", input,
+                     buffer->format);
+        return false;
+    }
+    if (buffer->ndim > TN_MAX_RANK) {
+        PyErr_Format(PyExc_ValueError, "input '%s' has %d axes; the limit is %d", input, buffer->ndim, TN_MAX_RANK);
+        return false;
+    }
+    *tensor = (tenon_tensor){.data = buffer->buf,
+                             .device = {TENON_CPU, 0},
+                             .ndim = buffer->ndim,
+                             .dtype = {(uint8_t)code, (uint8_t)(buffer->itemsize * 8), 1},
+                             .shape = loan->shape,
+                             .strides = buffer->strides ? loan->strides : NULL};
+    for (int axis = 0; axis < buffer->ndim; axis++) {
+        loan->shape[axis] = buffer->shape[axis];
+        if (!buffer->strides) continue;
+        loan->strides[axis] = buffer->strides[axis] / buffer->itemsize;
+        if (buffer->shape[axis] > 1 && buffer->strides[axis] % buffer->itemsize) {
+            PyErr_Format(PyExc_ValueError, "input '%s' has strides that are not whole elements; pass a copy", input);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool describe_versioned(const char *input, const tenon_managed_tensor *managed, tenon_tensor *tensor) {
+    if (managed->version.major != 1) {
+        PyErr_Format(PyExc_TypeError, "input '%s' uses DLPack version %u, not 1", input, managed->version.major);
+        return false;
+    }
+    *tensor = managed->dl_tensor;
+    return true;
+}
+
+static const exchange_api *find_exchange_api(py_state *state, PyObject *array) {
+    PyObject *capsule = PyObject_GetAttr((PyObject *)Py_TYPE(array), state->exchange_api_name);
+    const exchange_api *api = capsule ? PyCapsule_GetPointer(capsule, "dlpack_exchange_api") : NULL;
+    Py_XDECREF(capsule); /* the table lasts as long as the process */
+    PyErr_Clear();
+    return api && api->version.major == 1 ? api : NULL;
+}
+
+/* The protocol has consumers ask for a version, and ask again without one if the producer predates versions. */
+static PyObject *call_dlpack(PyObject *array) {
+    PyObject *method = PyObject_GetAttrString(array, "__dlpack__");
+    PyObject *none = method ? PyTuple_New(0) : NULL;
+    PyObject *keywords = none ? Py_BuildValue("{s:(ii)}", "max_version", 1, 0) : NULL;
+    PyObject *capsule = keywords ? PyObject_Call(method, none, keywords) : NULL;
+    if (keywords && !capsule && PyErr_ExceptionMatches(PyExc_TypeError)) {
+        PyErr_Clear();
+        capsule = PyObject_CallNoArgs(method);
+    }
+    Py_XDECREF(keywords);
+    Py_XDECREF(none);
+    Py_XDECREF(method);
+    return capsule;
+}
+
+/* The capsule is left unconsumed, so that its own destructor releases the tensor. */
+static bool describe_capsule(const char *input, PyObject *capsule, tenon_tensor *tensor) {
+    if (PyCapsule_IsValid(capsule, PY_VERSIONED_CAPSULE))
+        return describe_versioned(input, PyCapsule_GetPointer(capsule, PY_VERSIONED_CAPSULE), tensor);
+    const py_unversioned_tensor *managed = PyCapsule_GetPointer(capsule, PY_UNVERSIONED_CAPSULE);
+    if (managed) *tensor = managed->dl_tensor;
+    return managed != NULL;
+}
+
+/* Replaces the producer's refusal, which cannot know the input's name. */
+static bool fail_to_borrow(PyObject *array, const char *input) {
+    if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
+    PyObject *kind, *reason, *traceback;
+    PyErr_Fetch(&kind, &reason, &traceback);
+    PyErr_NormalizeException(&kind, &reason, &traceback);
+    if (PyErr_GivenExceptionMatches(kind, PyExc_AttributeError))
+        PyErr_Format(PyExc_TypeError, "input '%s' must be a NumPy or DLPack array, not %R", input, Py_TYPE(array));
+    else
+        PyErr_Format(PyExc_TypeError, "input '%s' cannot be used as a tensor: %S", input, reason);
+    Py_XDECREF(kind);
+    Py_XDECREF(reason);
+    Py_XDECREF(traceback);
+    return false;
+}
+
+bool py_borrow(py_state *state, PyObject *array, const char *input, py_loan *loan, tenon_tensor *tensor) {
+    loan->buffer.obj = loan->capsule = NULL;
+    loan->managed = NULL;
+    const exchange_api *api;
+    bool described;
+    if (PyObject_CheckBuffer(array)) {
+        if (PyObject_GetBuffer(array, &loan->buffer, PyBUF_RECORDS_RO) < 0) return fail_to_borrow(array, input);
+        described = describe_buffer(input, loan, tensor);
+    } else if ((api = find_exchange_api(state, array))) {
+        if (api->from_object(array, &loan->managed) != 0) return fail_to_borrow(array, input);
+        described = describe_versioned(input, loan->managed, tensor);
+    } else {
+        if (!(loan->capsule = call_dlpack(array))) return fail_to_borrow(array, input);
+        described = describe_capsule(input, loan->capsule, tensor);
+    }
+    if (!described) py_give_back(loan);
+    return described;
+}
+
+void py_give_back(py_loan *loan) {
+    PyBuffer_Release(&loan->buffer);
+    if (loan->managed && loan->managed->deleter) loan->managed->deleter(loan->managed);
+    Py_XDECREF(loan->capsule);
+}
