@@ -64,17 +64,18 @@ class Model:
         if not path.exists():
             from bench import pytorch
 
-            exact, single = pytorch.run_in_both_precisions(self, self.inputs(batch, tokens))
+            exact, single, flops = pytorch.run_in_both_precisions(self, self.inputs(batch, tokens))
             with replacing(path) as draft:
-                np.savez(draft, output=exact, pytorch_error=relative_error(single, exact))
+                np.savez(draft, output=exact, pytorch_error=relative_error(single, exact), flops=flops)
         with np.load(path) as saved:
-            return Reference(saved["output"], float(saved["pytorch_error"]))
+            return Reference(saved["output"], float(saved["pytorch_error"]), int(saved["flops"]))
 
 
 @dataclass(frozen=True)
 class Reference:
     output: NDArray[np.float64]  # computed in float64 throughout
     pytorch_error: float  # of the same model in float32
+    flops: int  # two for each multiply-add of the model's convolutions and matrix products
 
     @property
     def bound(self) -> float:

@@ -5,6 +5,8 @@ from typing import Any
 
 import torch
 from numpy.typing import NDArray
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
 
 from bench.models import IMAGE, Arrays, Model
 
@@ -55,10 +57,12 @@ def export(model: Model, path: Path) -> None:
 
 
 @torch.no_grad()
-def run_in_both_precisions(model: Model, inputs: Arrays) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The output in float64, and in float32."""
+def run_in_both_precisions(model: Model, inputs: Arrays) -> tuple[NDArray[Any], NDArray[Any], int]:
+    """The output in float64, the output in float32, and the operations that either takes."""
     module = load(model)
     tensors = [torch.from_numpy(array) for array in inputs.values()]
     single = module(*tensors)
-    exact = module.double()(*(tensor.double() if tensor.is_floating_point() else tensor for tensor in tensors))
-    return exact.numpy(), single.numpy()
+    # The counter does not see inside the fused attention kernel.
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        exact = module.double()(*(tensor.double() if tensor.is_floating_point() else tensor for tensor in tensors))
+    return exact.numpy(), single.numpy(), counter.get_total_flops()
