@@ -85,7 +85,7 @@ static void unload(tenon_model *model) { release(model->library, model->file, mo
 
 static tenon_model *open_model(loading *load, const char *path) {
     const char *problem = map_file(load, path);
-    if (!problem) problem = check_complete(load);
+    if (load->file) problem = check_complete(load);
     if (!problem) problem = open_library(load, path);
     const tn_artifact *const *artifact = problem ? NULL : dlsym(load->library, TN_ARTIFACT_SYMBOL);
     if (artifact && (*artifact)->format_version == TN_FORMAT_VERSION)

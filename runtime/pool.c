@@ -11,8 +11,9 @@
 #include "runtime/os.h"
 
 enum {
-    APART = 128,      /* processors fetch cache lines in pairs */
-    MAX_CHUNKS = 128, /* to a share: taking one costs an atomic operation */
+    APART = 128,             /* processors fetch cache lines in pairs */
+    MAX_CHUNKS = UINT16_MAX, /* to a share; until then a chunk is one task */
+    BITE = 4,         /* a thread takes this fraction of what is left: few atomic operations, yet an even finish */
     SPIN_NS = 300000, /* outlasts the gaps between a run's launches; waking a sleeper takes tens of microseconds */
     PAUSES_PER_CLOCK_READ = 64,
 };
@@ -76,15 +77,19 @@ static unsigned drain(int owner, int thread, offer launch) {
     for (offer seen = read_offer(from);
          seen.front < seen.back && seen.launch == launch.launch && seen.threads == launch.threads;) {
         offer rest = seen;
-        const int64_t chunk = owner == thread ? rest.front++ : --rest.back;
+        const int left = seen.back - seen.front, chunks = left < BITE ? 1 : left / BITE;
+        if (owner == thread)
+            rest.front += chunks;
+        else
+            rest.back -= chunks;
         if (!atomic_compare_exchange_weak_explicit(&from->offer, &seen.word, rest.word, memory_order_acquire,
                                                    memory_order_relaxed))
             continue;
         if (thread && !taken && float_mode() != from->float_mode) _mm_setcsr(from->float_mode);
-        const int64_t size = chunk_size(from->count), begin = chunk * size;
-        const int64_t end = begin + size < from->count ? begin + size : from->count;
+        const int64_t size = chunk_size(from->count), begin = size * (owner == thread ? seen.front : rest.back);
+        const int64_t end = begin + size * chunks < from->count ? begin + size * chunks : from->count;
         tn_run_tasks(&from->job, from->first + begin, from->first + end, thread);
-        taken++;
+        taken += chunks;
         seen = rest;
     }
     return taken;

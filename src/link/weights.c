@@ -32,8 +32,11 @@ static void move_placeholder(tn_ctx *cx, char *image, size_t offset, size_t size
 
 void tn_write_with_weights(tn_ctx *cx, tn_file *file, tn_bytes library, const tn_program *program) {
     TN_ASSERT(cx, library.size >= sizeof(Elf64_Ehdr));
-    const tn_weight *last = program->weight_count ? &program->weights[program->weight_count - 1] : NULL;
-    const size_t end = last ? last->offset + last->size : 0;
+    size_t end = 0;
+    for (int i = 0; i < program->weight_count; i++) {
+        TN_ASSERT(cx, program->weights[i].offset >= end);
+        end = program->weights[i].offset + program->weights[i].size;
+    }
     const size_t start = (size_t)tn_round_up64((int64_t)library.size, PAGE);
     /* Never empty, and a whole vector can be loaded at any weight. */
     const size_t size = end + 64;
@@ -48,7 +51,6 @@ void tn_write_with_weights(tn_ctx *cx, tn_file *file, tn_bytes library, const tn
     size_t written = 0;
     for (int i = 0; i < program->weight_count; i++) {
         const tn_weight *weight = &program->weights[i];
-        TN_ASSERT(cx, weight->offset >= written);
         write_zeros(cx, file, weight->offset - written);
         tn_write(cx, file, weight->data, weight->size);
         written = weight->offset + weight->size;

@@ -60,6 +60,16 @@ static void every_task_runs_once(void **state) {
     }
 }
 
+static void add_index(void *sums, int64_t index, void *own) { ((int64_t *)sums)[(char *)own - scratch] += index + 1; }
+
+static void shares_larger_than_their_counters_run_whole(void **state) {
+    (void)state;
+    const int64_t count = 1000003;
+    int64_t sums[3] = {0};
+    tn_pool_run(&(tn_job){add_index, sums, scratch, 1}, count, 3);
+    assert_int_equal(sums[0] + sums[1] + sums[2], count * (count + 1) / 2);
+}
+
 static void each_thread_starts_at_the_front_of_its_share(void **state) {
     (void)state;
     for (int round = 0; round < 3; round++) {
@@ -128,6 +138,7 @@ int main(void) {
     alarm(DEADLINE_SECONDS); /* a lost wake-up must fail, not hang */
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_task_runs_once),
+        cmocka_unit_test(shares_larger_than_their_counters_run_whole),
         cmocka_unit_test(each_thread_starts_at_the_front_of_its_share),
         cmocka_unit_test(a_stalled_share_is_taken_from_the_back),
         cmocka_unit_test(a_caller_that_finds_the_pool_busy_works_alone),

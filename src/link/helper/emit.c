@@ -11,9 +11,10 @@
 #include "helper.h"
 
 /* Tenon has already vectorised and unrolled, so LLVM only tidies up. `elim-avail-extern` drops other parts' bodies. */
-static const char pipeline[] = "always-inline,elim-avail-extern,globaldce,"
-                               "function(sroa,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
-                               "loop-mssa(licm))";
+static const char pipeline[] =
+    "always-inline,elim-avail-extern,globaldce,"
+    "function(sroa,simplifycfg,early-cse<memssa>,instcombine<no-verify-fixpoint>,simplifycfg,"
+    "loop-mssa(licm))";
 
 /* Below this, reading the module again for another thread costs about as much as it saves. */
 enum { INSTRUCTIONS_PER_PART = 1000 };

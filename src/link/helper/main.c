@@ -4,9 +4,7 @@
 #include <llvm-c/Analysis.h>
 #include <llvm-c/IRReader.h>
 #include <llvm-c/Support.h>
-#include <stdbool.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -28,10 +26,12 @@ static LLVMModuleRef read_module(void) {
     return module;
 }
 
-static void write_buffer(FILE *file, LLVMMemoryBufferRef buffer) {
-    const size_t size = LLVMGetBufferSize(buffer);
-    if (!file || fwrite(LLVMGetBufferStart(buffer), 1, size, file) != size || fflush(file))
-        die("cannot write the code", strerror(errno));
+static void write_buffer(int descriptor, LLVMMemoryBufferRef buffer) {
+    for (size_t done = 0, size = LLVMGetBufferSize(buffer); done < size;) {
+        const ssize_t count = write(descriptor, LLVMGetBufferStart(buffer) + done, size - done);
+        if (count < 0) die("cannot write the code", strerror(errno));
+        done += (size_t)count;
+    }
 }
 
 static int link_module(LLVMModuleRef module, int argc, char **argv) {
@@ -44,7 +44,8 @@ static int link_module(LLVMModuleRef module, int argc, char **argv) {
     arguments[length++] = "ld.lld";
     for (int i = 0; i < count; i++) { /* lld reads only files */
         const int descriptor = memfd_create("object", 0);
-        write_buffer(descriptor < 0 ? NULL : fdopen(descriptor, "w"), objects[i]);
+        if (descriptor < 0) die("cannot create an object file", strerror(errno));
+        write_buffer(descriptor, objects[i]);
         snprintf(paths[i], sizeof paths[i], "/proc/self/fd/%d", descriptor);
         arguments[length++] = paths[i];
     }
@@ -64,7 +65,7 @@ int main(int argc, char **argv) {
     LLVMParseCommandLineOptions(sizeof options / sizeof *options, options, NULL);
 
     if (argc == 2 && !strcmp(argv[1], "assemble")) {
-        write_buffer(stdout, emit(read_module(), LLVMAssemblyFile));
+        write_buffer(STDOUT_FILENO, emit(read_module(), LLVMAssemblyFile));
         return 0;
     }
     if (argc > 2 && !strcmp(argv[1], "link")) return link_module(read_module(), argc - 2, argv + 2);
