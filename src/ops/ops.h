@@ -10,7 +10,8 @@
 #define TN_OPS(X) \
     /* unary.c: (x). round ties to even. */ \
     X(abs) X(negative) X(sign) X(square) X(reciprocal) X(ceil) X(floor) X(round) X(trunc) \
-    X(exp) X(log) X(sqrt) X(rsqrt) X(erf) X(sin) X(cos) X(tan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) \
+    X(exp) X(expm1) X(log) X(log1p) X(sqrt) X(rsqrt) X(erf) \
+    X(sin) X(cos) X(tan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) \
     X(isnan) X(isinf) X(isfinite) X(logical_not) X(bitwise_not) \
     X(astype)           /* (x, dtype: str) */ \
     /* activation.c: (data) */ \

@@ -25,19 +25,40 @@ static tn_node input_like(tn_onnx_call *c, int position, tn_node like) {
     return tn_onnx_cast(c, tn_onnx_input(c, position), like->dtype);
 }
 
+static tn_node mean_over(tn_onnx_call *c, tn_node x, tn_node axes) { return EMIT(mean, x, axes, tn_bool(c->cx, true)); }
+
+static tn_node variance_over(tn_onnx_call *c, tn_node x, tn_node axes) {
+    return mean_over(c, EMIT(square, EMIT(subtract, x, mean_over(c, x, axes))), axes);
+}
+
+/* The batch's own mean or variance. Yields the running one, as the next batch would be given it. */
+static tn_node batch_statistic(tn_onnx_call *c, tn_node x, int output,
+                               tn_node (*over)(tn_onnx_call *, tn_node, tn_node)) {
+    int64_t axes[TN_MAX_RANK];
+    for (int i = 0; i + 1 < tn_rank(x); i++) axes[i] = i ? i + 1 : 0;
+    tn_node current = EMIT(reshape, over(c, x, tn_ints(c->cx, axes, tn_rank(x) - 1)), TN_LIST_OF(c->cx, tn_dim(x, 1)));
+    tn_node running = tn_onnx_input(c, 2 + output);
+    double momentum = tn_onnx_float(c, "momentum", 0.9);
+    tn_node change = tn_onnx_scale(c, tn_onnx_cast(c, current, running->dtype), 1 - momentum);
+    tn_onnx_yield(c, output, EMIT(add, tn_onnx_scale(c, running, momentum), change));
+    return current;
+}
+
+/* Training mode is also how exporters standardise weights. */
 static tn_node convert_batch_normalization(tn_onnx_call *c) {
     tn_onnx_ignore(c, "momentum");
     if (c->opset < 9 && !tn_onnx_flag(c, "spatial", true)) tn_fail(c->cx, "spatial=0 is not supported");
     bool training = c->opset >= 14 && tn_onnx_flag(c, "training_mode", false);
     for (int i = 1; c->opset < 14 && i < c->outputs.count; i++) training |= c->node->output.at[i] != NULL;
-    if (training) tn_fail(c->cx, "training mode is not supported");
 
-    tn_node x = tn_onnx_input(c, 0), statistics[4];
-    for (int i = 0; i < 4; i++) statistics[i] = input_like(c, i + 1, x);
-    tn_node data = tn_rank(x) == 1 ? EMIT(expand_dims, x, TN_INTS(c->cx, 1)) : x; /* a vector has one channel */
-    tn_node y = EMIT(batch_norm, data, statistics[0], statistics[1], statistics[2], statistics[3], tn_int(c->cx, 1),
-                     epsilon_of(c));
-    return data == x ? y : EMIT(squeeze, y, TN_INTS(c->cx, 1));
+    tn_node given = tn_onnx_input(c, 0);
+    tn_onnx_check_rank(c, given, 1, TN_MAX_RANK);
+    tn_node x = tn_rank(given) == 1 ? EMIT(expand_dims, given, TN_INTS(c->cx, 1)) : given; /* one channel */
+    tn_node scale = input_like(c, 1, x), bias = input_like(c, 2, x);
+    tn_node mean = training ? batch_statistic(c, x, 1, mean_over) : input_like(c, 3, x);
+    tn_node variance = training ? batch_statistic(c, x, 2, variance_over) : input_like(c, 4, x);
+    tn_node y = EMIT(batch_norm, x, scale, bias, mean, variance, tn_int(c->cx, 1), epsilon_of(c));
+    return EMIT(reshape, y, tn_shape_of(c->cx, given));
 }
 
 /* The type that statistics are reported in. They are computed in the input's, which may be wider but not narrower. */
@@ -59,12 +80,6 @@ static bool is_plain(tn_node parameter, tn_node x, tn_node axes) {
     bool plain = tn_rank(parameter) == axes->count;
     for (int i = 0; plain && i < axes->count; i++) plain = tn_dim(parameter, i) == tn_dim(x, (int)axes->at[i]->imm.i);
     return plain;
-}
-
-static tn_node mean_over(tn_onnx_call *c, tn_node x, tn_node axes) { return EMIT(mean, x, axes, tn_bool(c->cx, true)); }
-
-static tn_node variance_over(tn_onnx_call *c, tn_node x, tn_node axes) {
-    return mean_over(c, EMIT(square, EMIT(subtract, x, mean_over(c, x, axes))), axes);
 }
 
 static tn_node convert_layer_normalization(tn_onnx_call *c) {

@@ -8,8 +8,7 @@ static tn_node resolve_zero(tn_onnx_call *c, tn_node x, int axis, tn_node extent
         tn_fail(cx, "its shape has a 0 on axis %d, which an input of rank %d lacks", axis, tn_rank(x));
     if (axis >= tn_rank(x) || extent == tn_dim(x, axis)) return extent;
     if (tn_is_int(extent, 0)) return tn_dim(x, axis);
-    tn_node zero = tn_int(cx, 0);
-    tn_require(c->graph, tn_or(cx, tn_ne(cx, extent, zero), tn_eq(cx, tn_dim(x, axis), zero)),
+    tn_require(c->graph, tn_or(cx, tn_ne(cx, extent, tn_int(cx, 0)), tn_eq(cx, tn_dim(x, axis), extent)),
                "the extent computed for axis %d of the new shape may not be 0", axis);
     return extent;
 }

@@ -90,13 +90,15 @@ void tn_onnx_ignore(tn_onnx_call *c, const char *name) {
 
 const tn_onnx_attribute *tn_onnx_attribute_of(tn_onnx_call *c, const char *name, tn_onnx_attribute_type type) {
     static const char *const descriptions[] = {
-        [TN_ONNX_FLOAT] = "a float",   [TN_ONNX_INT] = "an integer",          [TN_ONNX_STRING] = "a string",
-        [TN_ONNX_TENSOR] = "a tensor", [TN_ONNX_FLOATS] = "a list of floats", [TN_ONNX_INTS] = "a list of integers",
+        [TN_ONNX_FLOAT] = "a float",           [TN_ONNX_INT] = "an integer", [TN_ONNX_STRING] = "a string",
+        [TN_ONNX_TENSOR] = "a tensor",         [TN_ONNX_GRAPH] = "a graph",  [TN_ONNX_FLOATS] = "a list of floats",
+        [TN_ONNX_INTS] = "a list of integers",
     };
     int position = attribute_position(c, name);
     if (position < 0) return NULL;
     const tn_onnx_attribute *attribute = &c->node->attribute.at[position];
-    if (attribute->type != type || (type == TN_ONNX_TENSOR && !attribute->t))
+    if (attribute->type != type || (type == TN_ONNX_TENSOR && !attribute->t) ||
+        (type == TN_ONNX_GRAPH && !attribute->g))
         tn_fail(c->cx, "the attribute '%s' must be %s", name, descriptions[type]);
     c->attribute_used[position] = true;
     return attribute;

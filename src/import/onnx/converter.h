@@ -6,6 +6,7 @@
 #include "ops/shapes.h"
 
 typedef struct tn_onnx_call tn_onnx_call;
+typedef struct tn_onnx_scope tn_onnx_scope;
 
 typedef struct {
     const char *name; /* NULL ends a table */
@@ -17,7 +18,7 @@ typedef struct {
 
 extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
-    tn_onnx_attention[];
+    tn_onnx_attention[], tn_onnx_control[];
 
 typedef struct {
     tn_node value; /* NULL for an input that is left out, or an output not yet made */
@@ -28,6 +29,7 @@ struct tn_onnx_call {
     tn_ctx *cx;
     tn_graph *graph;
     tn_onnx_files *files;
+    tn_onnx_scope *scope;
     int opset;
     const tn_onnx_node *node;
     const tn_op *op; /* of the row */
@@ -40,6 +42,8 @@ void tn_onnx_convert(tn_onnx_call *call, const tn_onnx_operator *row);
 /* The converter for an operator that differs from the row's only in name: its inputs are the tensors of that
  * signature, in order, and its attributes are the numbers, with the same names and defaults. */
 tn_node tn_onnx_same_signature(tn_onnx_call *call);
+/* Emits a subgraph that has no inputs of its own, and returns its outputs. */
+tn_nodes tn_onnx_inline(tn_onnx_call *call, const tn_onnx_graph *subgraph);
 
 /* Inputs and outputs */
 tn_node tn_onnx_input(tn_onnx_call *call, int position);

@@ -46,6 +46,7 @@ typedef enum {
     TN_ONNX_INT = 2,
     TN_ONNX_STRING = 3,
     TN_ONNX_TENSOR = 4,
+    TN_ONNX_GRAPH = 5,
     TN_ONNX_FLOATS = 6,
     TN_ONNX_INTS = 7
 } tn_onnx_attribute_type;
