@@ -1,0 +1,12 @@
+/* Passes that simplify the graph functions of a module. Each keeps the origins. */
+#pragma once
+
+#include "ir/node.h"
+
+/* Finds GELU, SiLU, layer normalisation and RMS normalisation where they are spelled out in arithmetic. */
+tn_node tn_recover_composites(tn_ctx *cx, tn_node module);
+/* Moves batch normalisation, and any constant scale or shift per output channel, into the constant weights of the
+ * convolution or matmul before it and one bias. Other batch normalisations become a multiply and an add. */
+tn_node tn_fold_scales(tn_ctx *cx, tn_node module);
+/* Moves elementwise operators above reshapes and permutations, next to the operator whose epilogue they can join. */
+tn_node tn_hoist_elementwise(tn_ctx *cx, tn_node module);
