@@ -50,7 +50,8 @@
     /* resize.c */ \
     X(resize)           /* (data, size: shape, scales: tensor = None, method: str = "linear", \
                            coordinate_transformation_mode: str = "half_pixel", rounding_method: str = \
-                           "round_prefer_floor"); size and scales cover all axes; methods nearest_neighbor, linear */ \
+                           "round_prefer_floor", cubic_alpha: float = -0.75, cubic_exclude: bool = False); \
+                           size and scales cover all axes; methods nearest_neighbor, linear, cubic */ \
     /* reduce.c: (x, axis: ints = None, keepdims: bool = False). None is all axes, and [] none. */ \
     X(sum) X(prod) X(max) X(min) X(mean) \
     X(argmax) X(argmin) /* (x, axis: int, keepdims: bool = False, select_last_index: bool = False) */ \

@@ -4,9 +4,9 @@
 
 #include <math.h>
 
-enum { MAX_INTERPOLATED_AXES = 5 }; /* each doubles the elements read */
+enum { MAX_LINEAR_AXES = 5, MAX_CUBIC_AXES = 3 }; /* each multiplies the elements read, by 2 or by 4 */
 
-typedef enum { NEAREST, LINEAR } method;
+typedef enum { NEAREST, LINEAR, CUBIC } method;
 typedef enum { HALF_PIXEL, HALF_PIXEL_SYMMETRIC, PYTORCH_HALF_PIXEL, ALIGN_CORNERS, ASYMMETRIC } transformation;
 typedef enum { PREFER_FLOOR, PREFER_CEIL, FLOOR, CEIL } rounding;
 
@@ -21,7 +21,7 @@ typedef struct {
 } fraction;
 
 static options options_of(tn_ctx *cx, tn_node call) {
-    static const char *const methods[] = {"nearest_neighbor", "linear"};
+    static const char *const methods[] = {"nearest_neighbor", "linear", "cubic"};
     static const char *const transformations[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
                                                   "align_corners", "asymmetric"};
     static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"};
@@ -71,11 +71,13 @@ static tn_node infer_resize(tn_graph *graph, tn_node call) {
         tn_require(graph, tn_or(cx, tn_lt(cx, zero, tn_dim(data, i)), tn_eq(cx, extent, zero)),
                    "cannot resize axis %d of %s, which is empty", i, tn_format_shape(cx, data->type));
     }
-    if (options_of(cx, call).method == LINEAR) {
+    method chosen = options_of(cx, call).method;
+    if (chosen != NEAREST) {
+        int limit = chosen == LINEAR ? MAX_LINEAR_AXES : MAX_CUBIC_AXES;
+        const char *name = tn_arg(cx, call, "method")->name;
         if (!tn_is_float(data->dtype))
-            tn_fail(cx, "a linear resize needs floats, but got %s", tn_dtype_name(cx, data->dtype));
-        if (resized > MAX_INTERPOLATED_AXES)
-            tn_fail(cx, "a linear resize changes %d axes, and the limit is %d", resized, MAX_INTERPOLATED_AXES);
+            tn_fail(cx, "a %s resize needs floats, but got %s", name, tn_dtype_name(cx, data->dtype));
+        if (resized > limit) tn_fail(cx, "a %s resize changes %d axes, and the limit is %d", name, resized, limit);
     }
     return tn_tensor_type(cx, data->dtype, size->at, size->count);
 }
@@ -102,12 +104,44 @@ static tn_node round_fraction(tn_ctx *cx, fraction x, rounding kind) {
     return tn_floor_div(cx, tn_plus(cx, plus_half, kind == PREFER_FLOOR ? -1 : 0), tn_times(cx, x.below, 2));
 }
 
+static tn_node fractional_part(tn_ctx *cx, tn_dtype type, fraction x) {
+    return tn_div(cx, tn_cast(cx, type, tn_floor_mod(cx, x.above, x.below)), tn_cast(cx, type, x.below));
+}
+
+/* Keys's kernel, for the element `tap` places after the one that the coordinate lies `offset` past. */
+static tn_node cubic_weight(tn_ctx *cx, double alpha, tn_node offset, int tap) {
+    tn_node distance = tap <= 0 ? tn_plus(cx, offset, -tap) : tn_sub(cx, tn_like(cx, offset, tap), offset);
+    tn_node beyond_one = tn_plus(cx, distance, -1), beyond_two = tn_plus(cx, distance, -2);
+    if (tap == -1 || tap == 2) return tn_times(cx, tn_mul(cx, beyond_one, tn_mul(cx, beyond_two, beyond_two)), alpha);
+    tn_node slope = tn_plus(cx, tn_times(cx, distance, alpha + 2), -1);
+    return tn_mul(cx, beyond_one, tn_plus(cx, tn_mul(cx, slope, distance), -1));
+}
+
+static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int axis);
+
+/* A tap past an edge reads the edge, or with cubic_exclude gives its weight to the others. */
+static tn_node sample_cubic(tn_ctx *cx, tn_node call, options how, tn_shape at, int axis, fraction x) {
+    tn_node last = tn_plus(cx, tn_dim(call->at[0], axis), -1), offset = fractional_part(cx, call->dtype, x);
+    tn_node zero = tn_like(cx, offset, 0), sum = zero, total_weight = zero;
+    bool excludes = tn_arg(cx, call, "cubic_exclude")->imm.i;
+    for (int tap = -1; tap <= 2; tap++) {
+        tn_node position = tn_plus(cx, round_fraction(cx, x, FLOOR), tap);
+        tn_node weight = cubic_weight(cx, tn_arg(cx, call, "cubic_alpha")->imm.f, offset, tap);
+        at.at[axis] = tn_min(cx, tn_max(cx, position, tn_int(cx, 0)), last);
+        if (excludes) weight = tn_select(cx, tn_eq(cx, position, at.at[axis]), weight, zero);
+        sum = tn_add(cx, sum, tn_mul(cx, sample(cx, call, how, at, axis + 1), weight));
+        total_weight = tn_add(cx, total_weight, weight);
+    }
+    return excludes ? tn_div(cx, sum, total_weight) : sum;
+}
+
 /* Samples the operand along `axis` and those after it; `at` already holds positions on the earlier ones. */
 static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int axis) {
     while (axis < at.count && !is_resized(cx, call, axis)) axis++;
     if (axis == at.count) return tn_load(cx, call->at[0], at.at);
     tn_node zero = tn_int(cx, 0), last = tn_plus(cx, tn_dim(call->at[0], axis), -1);
     fraction x = coordinate_of(cx, call, how.transformation, axis, at.at[axis]);
+    if (how.method == CUBIC) return sample_cubic(cx, call, how, at, axis, x);
     x.above = tn_max(cx, x.above, zero);
     tn_node position = round_fraction(cx, x, how.method == NEAREST ? how.rounding : FLOOR);
     at.at[axis] = tn_min(cx, position, last);
@@ -115,8 +149,7 @@ static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int ax
     if (how.method == NEAREST) return low;
     at.at[axis] = tn_min(cx, tn_plus(cx, position, 1), last);
     tn_node high = sample(cx, call, how, at, axis + 1);
-    tn_node weight =
-        tn_div(cx, tn_cast(cx, call->dtype, tn_floor_mod(cx, x.above, x.below)), tn_cast(cx, call->dtype, x.below));
+    tn_node weight = fractional_part(cx, call->dtype, x);
     return tn_add(cx, tn_mul(cx, low, tn_sub(cx, tn_like(cx, weight, 1), weight)), tn_mul(cx, high, weight));
 }
 
@@ -127,7 +160,8 @@ static tn_node resize_at(tn_ctx *cx, tn_node call, const tn_node *index) {
 /* `size` and `scales` cover all axes. Without scales, each is the ratio of the extents. */
 const tn_op tn_op_resize = {
     .signature = "image.resize(data: tensor, size: shape, scales: float tensor = None, method: str = \"linear\", "
-                 "coordinate_transformation_mode: str = \"half_pixel\", rounding_method: str = \"round_prefer_floor\")",
+                 "coordinate_transformation_mode: str = \"half_pixel\", rounding_method: str = \"round_prefer_floor\", "
+                 "cubic_alpha: float = -0.75, cubic_exclude: bool = False)",
     .infer = infer_resize,
     .element = resize_at,
 };

@@ -1,5 +1,6 @@
 /* Resize, and Upsample before it. */
 #include <math.h>
+#include <string.h>
 
 #include "import/onnx/converter.h"
 
@@ -63,12 +64,19 @@ static target from_sizes(tn_onnx_call *c, tn_node x, tn_node axes, tn_node sizes
     return t;
 }
 
+typedef enum { NEAREST, LINEAR, CUBIC } mode;
+
+static mode mode_of(tn_onnx_call *c) { return TN_ONNX_CHOICE(c, "mode", "nearest", "linear", "cubic"); }
+
 static tn_node resize(tn_onnx_call *c, const target *t, const char *coordinates, const char *rounding) {
     tn_ctx *cx = c->cx;
-    const char *method = TN_ONNX_CHOICE(c, "mode", "nearest", "linear") ? "linear" : "nearest_neighbor";
+    static const char *const methods[] = {"nearest_neighbor", "linear", "cubic"};
+    tn_node alpha = tn_float(cx, tn_onnx_float(c, "cubic_coeff_a", -0.75));
+    tn_node exclude = tn_bool(cx, tn_onnx_flag(c, "exclude_outside", false));
     tn_node scales = tn_tensor_of(cx, tn_tensor_type(cx, TN_F32, TN_NODES_OF(tn_int(cx, t->rank))), t->scales);
     return EMIT(resize, tn_onnx_input(c, 0), tn_list(cx, t->extents, t->rank), t->by_scales ? scales : NULL,
-                tn_string(cx, method), tn_string(cx, coordinates), tn_string(cx, rounding));
+                tn_string(cx, methods[mode_of(c)]), tn_string(cx, coordinates), tn_string(cx, rounding), alpha,
+                exclude);
 }
 
 static tn_node upsample_scales(tn_onnx_call *c) {
@@ -86,7 +94,7 @@ static tn_node convert_upsample(tn_onnx_call *c) {
     tn_ctx *cx = c->cx;
     tn_node x = tn_onnx_input(c, 0), one = tn_number(cx, TN_F32, 1);
     target t = from_scales(c, x, tn_onnx_axis_range(cx, 0, tn_rank(x)), upsample_scales(c));
-    bool nearest = !TN_ONNX_CHOICE(c, "mode", "nearest", "linear"), shrinks = false;
+    bool nearest = mode_of(c) == NEAREST, shrinks = false;
     for (int axis = 0; axis < t.rank; axis++) shrinks |= tn_is_int(tn_lt(cx, t.scales[axis], one), true);
     for (int axis = 0; nearest && axis < t.rank; axis++)
         tn_require(c->graph, shrinks ? tn_le(cx, t.scales[axis], one) : tn_le(cx, one, t.scales[axis]),
@@ -102,10 +110,7 @@ static tn_node convert_resize(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0), scales = tn_onnx_optional_input(c, 2), sizes = tn_onnx_optional_input(c, 3);
     if (is_given(scales) == is_given(sizes)) tn_fail(c->cx, "it must have either 'scales' or 'sizes'");
     if (tn_onnx_flag(c, "antialias", false)) tn_fail(c->cx, "antialiasing is not supported");
-    /* These concern only cubic interpolation and tf_crop_and_resize, which are refused. */
-    tn_onnx_optional_input(c, 1);
-    tn_onnx_ignore(c, "cubic_coeff_a");
-    tn_onnx_ignore(c, "exclude_outside");
+    tn_onnx_optional_input(c, 1); /* both concern only tf_crop_and_resize, which is refused */
     tn_onnx_ignore(c, "extrapolation_value");
 
     tn_node axes = tn_onnx_ints(c, "axes");
@@ -114,8 +119,12 @@ static tn_node convert_resize(tn_onnx_call *c) {
     int policy = TN_ONNX_CHOICE(c, "keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller");
     target t = is_given(scales) ? from_scales(c, x, axes, tn_onnx_elements(c, scales, "scales"))
                                 : from_sizes(c, x, axes, tn_onnx_list(c, "sizes", 3, 0), policy);
-    return resize(c, &t, tn_onnx_string(c, "coordinate_transformation_mode", "half_pixel"),
-                  tn_onnx_string(c, "nearest_mode", "round_prefer_floor"));
+    const char *coordinates = tn_onnx_string(c, "coordinate_transformation_mode", "half_pixel");
+    const char *rounding = tn_onnx_string(c, "nearest_mode", "round_prefer_floor");
+    /* TensorFlow's coordinate is half a pixel further on, so its floor is the other's nearest. */
+    if (strcmp(coordinates, "tf_half_pixel_for_nn") == 0 && strcmp(rounding, "floor") == 0 && mode_of(c) == NEAREST)
+        return resize(c, &t, "half_pixel", "round_prefer_ceil");
+    return resize(c, &t, coordinates, rounding);
 }
 
 const tn_onnx_operator tn_onnx_resampling[] = {
