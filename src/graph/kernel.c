@@ -59,12 +59,16 @@ static tn_node read_from_buffers(tn_rewriter *rewriter, tn_node node) {
 static tn_node block_for(tn_ctx *cx, const char *name, tn_nodes spatial, tn_node buffer, const tn_node *index,
                          tn_node value) {
     tn_nodes vars = {0}, axes = {0};
-    tn_node init = NULL;
+    tn_node init = NULL, if_empty = NULL;
     TN_EACH (var, spatial) TN_PUSH(cx, vars, *var);
     if (value->kind == TN_REDUCE) {
         for (int i = 1; i < value->count; i++) TN_PUSH(cx, vars, value->at[i]);
         tn_kind combine = (tn_kind)value->imm.i;
         init = tn_store(cx, buffer, tn_literal(cx, value->dtype, tn_scalar_identity(combine, value->dtype)), index);
+        /* A block's init runs with its first step, so a reduction that may have none is set beforehand too. */
+        for (int i = 1; i < value->count; i++)
+            if (tn_bounds(cx, value->at[i]->extent).low < 1)
+                if_empty = block_for(cx, "start", spatial, buffer, index, tn_value_of(init));
         value = tn_binary(cx, combine, tn_load(cx, buffer, index), tn_reduce_value(value));
     }
     for (int i = 0; i < vars.count; i++) {
@@ -77,7 +81,7 @@ static tn_node block_for(tn_ctx *cx, const char *name, tn_nodes spatial, tn_node
                            TN_NODES_OF(tn_list(cx, axes.at, axes.count), inferred, inferred, NULL, init,
                                        tn_store(cx, buffer, value, index)));
     for (int i = axes.count - 1; i >= 0; i--) nest = tn_for(cx, TN_SERIAL, tn_axis_value(axes.at[i]), nest);
-    return nest;
+    return TN_SEQ_OF(cx, if_empty, nest);
 }
 
 /* The halo along one stored axis: of the interior along the axes outside it, and of everything along those inside.

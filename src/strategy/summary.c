@@ -61,6 +61,13 @@ static tn_node open_nest(tn_ctx *cx, tn_node statement, tn_nodes *spatial, tn_no
                          from.count);
 }
 
+static bool overwrites(tn_ctx *cx, const tn_nest *later, const tn_nest *earlier) {
+    if (later->buffer != earlier->buffer || tn_space_of(cx, later->axes) != tn_space_of(cx, earlier->axes))
+        return false;
+    return tn_prove_equal(cx, later->index,
+                          tn_substitute(cx, earlier->index, earlier->axes.at, later->axes.at, later->axes.count));
+}
+
 static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     tn_ctx *cx = r->cx;
     tn_nest *nest = TN_NEW(cx, tn_nest, 1);
@@ -70,10 +77,10 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     tn_node store = parts->at[1], buffer = tn_buffer_of(store);
     tn_node value =
         reducing.count || parts->at[0] ? as_reduction(cx, parts->at[0], store, reducing) : tn_value_of(store);
-    if (!value) return false;
+    if (!value || tn_contains(cx, value, buffer)) return false;
     nest->value = tn_simplify(cx, tn_rewrite(cx, value, resolve_load, r));
     if (tn_map_get(&r->temporaries, buffer)) {
-        if (tn_map_get(&r->formulas, buffer) || tn_rank(buffer) != nest->axes.count) return false;
+        if (tn_rank(buffer) != nest->axes.count) return false;
         for (int i = 0; i < nest->axes.count; i++)
             if (store->at[i + 2] != nest->axes.at[i]) return false;
         tn_map_put(cx, &r->formulas, buffer, nest);
@@ -81,6 +88,8 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
         nest->buffer = tn_map_get(&r->flat, buffer);
         nest->index = flat_position(cx, buffer, store->at + 2);
         if (!nest->buffer || tn_collect(cx, nest->index, TN_LOAD).count) return false;
+        if (summary->nests.count && overwrites(cx, nest, &summary->nests.at[summary->nests.count - 1]))
+            summary->nests.count--;
         TN_PUSH(cx, summary->nests, *nest);
     }
     return !r->failed;

@@ -91,7 +91,7 @@ static tn_node some_axes(example *e, tn_node x) {
 /* Each step gives a new value from `x`, or NULL where it does not apply. */
 
 static tn_node unary(example *e, tn_node x) {
-    static const tn_op *const ops[] = {&tn_op_relu,    &tn_op_gelu,     &tn_op_tanh,
+    static const tn_op *const ops[] = {&tn_op_relu,    &tn_op_erf,      &tn_op_tanh,
                                        &tn_op_sigmoid, &tn_op_negative, &tn_op_silu};
     return tn_emit(&e->graph, ops[pick(e, TN_COUNT(ops))], &x, 1);
 }
