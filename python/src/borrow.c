@@ -98,16 +98,36 @@ static bool describe_capsule(const char *input, PyObject *capsule, tenon_tensor 
     return managed != NULL;
 }
 
+/* PyTorch follows its messages with a C++ backtrace. */
+static PyObject *first_line(PyObject *exception) {
+    PyObject *text = PyObject_Str(exception);
+    if (!text) return NULL;
+    Py_ssize_t length = PyUnicode_GetLength(text), end = PyUnicode_FindChar(text, '\n', 0, length, 1);
+    PyObject *line = PyUnicode_Substring(text, 0, end < 0 ? length : end);
+    Py_DECREF(text);
+    return line;
+}
+
+/* PyTorch may keep a view's negation as a flag, which it drops on the way to DLPack. */
+static bool is_lazily_negated(py_state *state, PyObject *array) {
+    PyObject *answer = PyObject_CallMethodObjArgs(array, state->is_neg_name, NULL);
+    bool negated = answer == Py_True;
+    Py_XDECREF(answer);
+    PyErr_Clear();
+    return negated;
+}
+
 /* Replaces the producer's refusal, which cannot know the input's name. */
 static bool fail_to_borrow(PyObject *array, const char *input) {
     if (!PyErr_ExceptionMatches(PyExc_Exception)) return false;
-    PyObject *kind, *reason, *traceback;
+    PyObject *kind, *reason, *traceback, *summary = NULL;
     PyErr_Fetch(&kind, &reason, &traceback);
     PyErr_NormalizeException(&kind, &reason, &traceback);
     if (PyErr_GivenExceptionMatches(kind, PyExc_AttributeError))
         PyErr_Format(PyExc_TypeError, "input '%s' must be a NumPy or DLPack array, not %R", input, Py_TYPE(array));
-    else
-        PyErr_Format(PyExc_TypeError, "input '%s' cannot be used as a tensor: %S", input, reason);
+    else if ((summary = first_line(reason)))
+        PyErr_Format(PyExc_TypeError, "input '%s' cannot be used as a tensor: %U", input, summary);
+    Py_XDECREF(summary);
     Py_XDECREF(kind);
     Py_XDECREF(reason);
     Py_XDECREF(traceback);
@@ -122,6 +142,9 @@ bool py_borrow(py_state *state, PyObject *array, const char *input, py_loan *loa
     if (PyObject_CheckBuffer(array)) {
         if (PyObject_GetBuffer(array, &loan->buffer, PyBUF_RECORDS_RO) < 0) return fail_to_borrow(array, input);
         described = describe_buffer(input, loan, tensor);
+    } else if (is_lazily_negated(state, array)) {
+        PyErr_Format(PyExc_ValueError, "input '%s' is a negated view; pass its resolve_neg()", input);
+        return false;
     } else if ((api = find_exchange_api(state, array))) {
         if (api->from_object(array, &loan->managed) != 0) return fail_to_borrow(array, input);
         described = describe_versioned(input, loan->managed, tensor);

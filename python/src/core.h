@@ -13,7 +13,7 @@
 typedef struct {
     PyTypeObject *model_type, *tensor_type, *tensor_info_type;
     PyObject *compile_error, *load_error, *export_error, *internal_error;
-    PyObject *exchange_api_name;
+    PyObject *exchange_api_name, *is_neg_name; /* interned, for the speed of a call */
 } py_state;
 
 extern PyType_Spec py_model_spec, py_tensor_spec;
@@ -21,7 +21,7 @@ extern PyStructSequence_Desc py_tensor_info_description;
 
 /* Each takes ownership of its second argument, even when it fails. */
 PyObject *py_wrap_model(py_state *state, tenon_model *model);
-PyObject *py_wrap_tensor(py_state *state, tenon_managed_tensor *tensor);
+PyObject *py_wrap_tensor(py_state *state, tenon_managed_tensor *managed);
 /* Raises `kind` with a message that need not be UTF-8, and returns NULL. */
 PyObject *py_raise(PyObject *kind, const char *message);
 PyObject *py_raise_compiler_error(py_state *state, tenon_compiler_status status, PyObject *kind);

@@ -118,11 +118,16 @@ static int fill_module(PyObject *module) {
         (s->model_type = add_type(module, PyType_FromModuleAndSpec(module, &py_model_spec, NULL))) &&
         (s->tensor_type = add_type(module, PyType_FromModuleAndSpec(module, &py_tensor_spec, NULL))) &&
         (s->tensor_info_type = add_type(module, (PyObject *)PyStructSequence_NewType(&py_tensor_info_description))) &&
-        (s->exchange_api_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__"));
+        (s->exchange_api_name = PyUnicode_InternFromString("__dlpack_c_exchange_api__")) &&
+        (s->is_neg_name = PyUnicode_InternFromString("is_neg"));
     return filled ? PyModule_AddStringConstant(module, "__version__", TENON_VERSION) : -1;
 }
 
-static void free_module(void *module) { Py_XDECREF(((py_state *)PyModule_GetState(module))->exchange_api_name); }
+static void free_module(void *module) {
+    py_state *state = PyModule_GetState(module);
+    Py_XDECREF(state->exchange_api_name);
+    Py_XDECREF(state->is_neg_name);
+}
 
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,

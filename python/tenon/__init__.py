@@ -9,8 +9,6 @@ from __future__ import annotations
 
 import os
 from array import array
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from tenon import _core
 from tenon._core import (
@@ -25,7 +23,10 @@ from tenon._core import (
     __version__,
 )
 
+TYPE_CHECKING = False  # importing `typing` takes longer than all the rest
 if TYPE_CHECKING:
+    from collections.abc import Mapping, Sequence
+
     from onnx import ModelProto
 
 __all__ = [
