@@ -163,18 +163,19 @@ tn_node tn_shuffle(tn_ctx *cx, tn_node a, tn_node b, tn_node picks) {
     return make(cx, TN_SHUFFLE, tn_with_lanes(a->dtype, picks->count), TN_NODES_OF(a, b, picks));
 }
 
-static tn_node pick_scalar(tn_ctx *cx, tn_node scalars, tn_node position) {
-    tn_node result = scalars->at[scalars->count - 1];
-    for (int i = scalars->count - 2; i >= 0; i--)
-        result = tn_select(cx, tn_eq(cx, position, tn_int(cx, i)), scalars->at[i], result);
-    return result;
-}
-
 static bool has_check(tn_node expr) {
     if (expr->kind == TN_CHECK) return true;
     TN_EACH (child, *expr)
         if (has_check(*child)) return true;
     return false;
+}
+
+static tn_node pick_scalar(tn_ctx *cx, tn_node scalars, tn_node position) {
+    /* Selects among equal elements fold away, and a check on the position must not go with them. */
+    tn_node result = has_check(position) ? tn_number(cx, scalars->dtype, 0) : scalars->at[scalars->count - 1];
+    for (int i = scalars->count - 1; i >= 0; i--)
+        result = tn_select(cx, tn_eq(cx, position, tn_int(cx, i)), scalars->at[i], result);
+    return result;
 }
 
 static tn_node fold_load(tn_ctx *cx, tn_node tensor, const tn_node *indices) {
