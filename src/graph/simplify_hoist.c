@@ -25,6 +25,19 @@ static bool ignores_reshape(tn_node operand, tn_node before, tn_node after) {
     return true;
 }
 
+static tn_node permuted_back(tn_graph *graph, tn_node permutation, tn_node operand) {
+    tn_ctx *cx = graph->cx;
+    tn_node axes = permutation->at[1];
+    int rank = tn_rank(permutation);
+    int64_t leading[TN_MAX_RANK], inverse[TN_MAX_RANK];
+    for (int i = 0; i < rank; i++) {
+        leading[i] = i;
+        inverse[axes ? tn_axis(cx, axes->at[i], rank) : rank - 1 - i] = i;
+    }
+    operand = TN_EMIT(graph, expand_dims, operand, tn_ints(cx, leading, rank - tn_rank(operand)));
+    return TN_EMIT(graph, permute_dims, operand, tn_ints(cx, inverse, rank));
+}
+
 /* What stands for another operand above `view`, or NULL if that operand keeps the operator below it. */
 static tn_node operand_above(tn_graph_rewriter *rewriter, tn_node view, tn_node operand) {
     tn_graph *graph = &rewriter->graph;
@@ -32,9 +45,9 @@ static tn_node operand_above(tn_graph_rewriter *rewriter, tn_node view, tn_node 
     tn_node source = view->at[0];
     if (tn_rank(operand) > tn_rank(view)) return NULL;
     if (tn_static_count(operand->type) == 1) return TN_EMIT(graph, reshape, operand, tn_list(cx, NULL, 0));
-    bool joins_producer =
-        tn_op_of(view) == &tn_op_reshape && tn_user_count(rewriter, source) == 1 && has_epilogue(graph, source);
-    if (!joins_producer) return NULL;
+    if (tn_user_count(rewriter, source) > 1 || !has_epilogue(graph, source)) return NULL;
+    if (tn_op_of(view) == &tn_op_permute_dims)
+        return tn_is_constant(graph, operand) ? permuted_back(graph, view, operand) : NULL;
     if (tn_shape_of(cx, operand) == tn_shape_of(cx, view))
         return TN_EMIT(graph, reshape, operand, tn_shape_of(cx, source));
     return ignores_reshape(operand, source, view) ? operand : NULL;
