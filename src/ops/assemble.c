@@ -86,6 +86,9 @@ static tn_node infer_pad(tn_graph *graph, tn_node call) {
     if (widths->count != 2 * tn_rank(data))
         tn_fail(cx, "padding %s needs two widths for each axis, but got %s", tn_format_shape(cx, data->type),
                 tn_format_shape(cx, widths));
+    TN_EACH (width, *widths)
+        if ((*width)->kind == TN_INT && ((*width)->imm.i < -TN_SIZE_LIMIT || (*width)->imm.i > TN_SIZE_LIMIT))
+            tn_fail(cx, "a pad has the width %lld, and the limit is 2^40", (long long)(*width)->imm.i);
     bool copies = mode_of(cx, call) != CONSTANT;
     tn_shape shape = {0};
     for (int i = 0; i < tn_rank(data); i++) {
@@ -169,6 +172,8 @@ static tn_node infer_arange(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
     tn_node start = call->at[0], end = call->at[1], step = call->at[2], zero = tn_int(cx, 0);
     tn_require(graph, tn_ne(cx, step, zero), "the step of arange may not be 0");
+    if (start->kind == TN_INT && end->kind == TN_INT && __builtin_sub_overflow(start->imm.i, end->imm.i, &(int64_t){0}))
+        tn_fail(cx, "the start and end of arange are further apart than an int64 can say");
     /* ceil(a / b) is -floor(-a / b), whatever the signs. */
     tn_node count = tn_sub(cx, zero, tn_floor_div(cx, tn_sub(cx, start, end), step));
     return tn_result_type(cx, tn_named_dtype(cx, call->at[3]), &(tn_shape){{tn_max(cx, count, zero)}, 1});

@@ -264,8 +264,11 @@ static tn_node infer_tile(tn_graph *graph, tn_node call) {
     tn_node data = call->at[0], repeats = call->at[1];
     tn_require_rank(cx, call, data, repeats->count, repeats->count);
     tn_shape shape = tn_extents(cx, data);
-    for (int i = 0; i < shape.count; i++)
-        shape.at[i] = tn_mul(cx, shape.at[i], tn_require_extent(graph, call, within_size_limit(cx, repeats->at[i])));
+    for (int i = 0; i < shape.count; i++) {
+        tn_node times = tn_require_extent(graph, call, repeats->at[i]);
+        tn_node tiles = tn_tensor_type(cx, data->dtype, TN_NODES_OF(times, shape.at[i])); /* refuses an overflow */
+        shape.at[i] = tn_element_count(cx, tiles);
+    }
     return tn_result_type(cx, data->dtype, &shape);
 }
 
