@@ -1,5 +1,4 @@
 /* `tenon bench`: the time of whole runs, and with --profile of each kernel call. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/containers.h"
@@ -8,15 +7,12 @@
 #include "cli/commands.h"
 #include "cli/peak.h"
 #include "cli/print.h"
+#include "cli/spread.h"
 #include "driver/request.h"
 #include "driver/tensors.h"
 
 enum { DEFAULT_EXTENT = 128, WARM_UP_RUNS = 2, MIN_RUNS = 5, MAX_RUNS = 100000, MAX_PROFILED_RUNS = 1000 };
 static const double warm_up_seconds = 0.2, timed_seconds = 2;
-
-typedef struct {
-    double least, low, median, high; /* seconds; low and high are the 10th and 90th percentiles */
-} spread;
 
 typedef struct {
     const tenon_step_info *step;
@@ -32,21 +28,11 @@ typedef struct {
     tenon_managed_tensor **outputs;
 
     int runs;
-    spread time;
+    cli_spread time; /* seconds */
     TN_ARRAY(kernel_time) kernels;
     kernel_time total;
     double peak; /* GFLOP/s, or 0 */
 } benchmark;
-
-static int compare_doubles(const void *a, const void *b) {
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static spread summarise(double *samples, int count) {
-    qsort(samples, count, sizeof *samples, compare_doubles);
-    double median = (samples[(count - 1) / 2] + samples[count / 2]) / 2;
-    return (spread){samples[0], samples[count / 10], median, samples[count - 1 - count / 10]};
-}
 
 static double time_run(const benchmark *b) {
     int64_t start = tn_nanoseconds();
@@ -65,7 +51,7 @@ static int warm_up(const benchmark *b) {
 static void time_runs(benchmark *b) {
     double *samples = TN_NEW(b->cx, double, b->runs);
     for (int run = 0; run < b->runs; run++) samples[run] = time_run(b);
-    b->time = summarise(samples, b->runs);
+    b->time = cli_spread_of(samples, b->runs);
 }
 
 static void profile_kernels(benchmark *b) {
@@ -78,7 +64,7 @@ static void profile_kernels(benchmark *b) {
     for (size_t step = 0; step < steps; step++) {
         if (!costs[step].calls) continue;
         for (int run = 0; run < runs; run++) samples[run] = costs[run * steps + step].seconds;
-        kernel_time kernel = {&b->info->steps[step], summarise(samples, runs).median, (double)costs[step].flops,
+        kernel_time kernel = {&b->info->steps[step], cli_spread_of(samples, runs).median, (double)costs[step].flops,
                               (double)costs[step].bytes};
         TN_PUSH(b->cx, b->kernels, kernel);
         b->total.seconds += kernel.seconds;

@@ -1,17 +1,17 @@
 #include "cli/peak.h"
 
-#include <math.h>
 #include <pthread.h>
 #include <string.h>
 
 #include "base/os.h"
+#include "cli/spread.h"
 
-/* A trial lasts about 15 ms, which dwarfs starting its threads. */
-enum { ACCUMULATORS = 12, ITERATIONS = 1 << 23, TRIALS = 12 };
+/* A slice lasts about 0.4 ms. */
+enum { ACCUMULATORS = 12, ITERATIONS = 1 << 18, SLICES = 500 };
 
 /* Twelve chains cover two pipes of up to six cycles' latency. In assembly, so that no build option can slow it. */
 #define FMA_LOOP(name, vector)                                                                                   \
-    static void *name(void *unused) {                                                                            \
+    static void name(void) {                                                                                     \
         static const float seed = 0.7F;                                                                          \
         int64_t left = ITERATIONS;                                                                               \
         __asm__ volatile(".irp r, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12\n"                                    \
@@ -29,27 +29,46 @@ enum { ACCUMULATORS = 12, ITERATIONS = 1 << 23, TRIALS = 12 };
                          : "m"(seed)                                                                             \
                          : "cc", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4", "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", \
                            "xmm10", "xmm11", "xmm12");                                                           \
-        return unused;                                                                                           \
     }
 FMA_LOOP(spin_8_lanes, "ymm")
 FMA_LOOP(spin_16_lanes, "zmm")
 
-static int64_t time_trial(tn_ctx *cx, void *(*spin)(void *), int threads) {
-    pthread_t *helpers = TN_NEW(cx, pthread_t, threads);
-    int64_t start = tn_nanoseconds();
-    int started = 0;
-    while (started < threads - 1 && pthread_create(&helpers[started], NULL, spin, NULL) == 0) started++;
-    spin(NULL);
-    for (int i = 0; i < started; i++) pthread_join(helpers[i], NULL);
-    if (started < threads - 1) tn_fail(cx, "cannot start %d threads to measure the FMA peak", threads);
-    return tn_nanoseconds() - start;
+typedef struct {
+    void (*spin)(void);
+    int lanes;
+    pthread_t thread;
+    double gflops;
+} worker;
+
+/* Slices are short, so most escape interruption. The very fastest may have run before the other cores were busy and
+ * the clock came down, so a low percentile stands for them all. */
+static void *measure(void *arg) {
+    worker *self = arg;
+    double nanoseconds[SLICES];
+    for (int slice = 0; slice < SLICES; slice++) {
+        int64_t start = tn_nanoseconds();
+        self->spin();
+        nanoseconds[slice] = (double)(tn_nanoseconds() - start);
+    }
+    self->gflops = 2.0 * self->lanes * ACCUMULATORS * ITERATIONS / cli_spread_of(nanoseconds, SLICES).low;
+    return NULL;
 }
 
 double cli_measure_peak(tn_ctx *cx, const char *features, int threads) {
     if (!strstr(features, "+fma")) return 0;
-    int lanes = strstr(features, "+avx512f") ? 16 : 8;
-    double flops = 2.0 * lanes * ACCUMULATORS * ITERATIONS * threads, best = 0;
-    for (int trial = 0; trial < TRIALS; trial++)
-        best = fmax(best, flops / (double)time_trial(cx, lanes == 16 ? spin_16_lanes : spin_8_lanes, threads));
-    return best;
+    const worker kind = strstr(features, "+avx512f") ? (worker){.spin = spin_16_lanes, .lanes = 16}
+                                                     : (worker){.spin = spin_8_lanes, .lanes = 8};
+    int count = (int)tn_min64(threads, tn_usable_cores()), started = 0; /* further threads only take turns */
+    worker *workers = TN_NEW(cx, worker, count);
+    for (; started < count; started++) {
+        workers[started] = kind;
+        if (pthread_create(&workers[started].thread, NULL, measure, &workers[started]) != 0) break;
+    }
+    double total = 0;
+    for (int i = 0; i < started; i++) {
+        pthread_join(workers[i].thread, NULL);
+        total += workers[i].gflops;
+    }
+    if (started < count) tn_fail(cx, "cannot start %d threads to measure the FMA peak", count);
+    return total;
 }
