@@ -54,7 +54,8 @@ static bool is_short_size_expression(tn_ctx *cx, tn_node element) {
 
 static tn_node fold_elements(tn_ctx *cx, tn_node call, int count) {
     tn_node elements[TN_MAX_FOLDED], index[TN_MAX_RANK];
-    for (int i = 0; i < tn_rank(call); i++) index[i] = tn_int(cx, 0);
+    int rank = tn_rank(call);
+    for (int i = 0; i < rank; i++) index[i] = tn_int(cx, 0);
     for (int i = 0; i < count; i++) {
         tn_node element = tn_op_of(call)->element(cx, call, index);
         if (element->kind == TN_REDUCE) element = unroll_reduction(cx, element, MAX_TERMS / count);
@@ -65,7 +66,7 @@ static tn_node fold_elements(tn_ctx *cx, tn_node call, int count) {
         }
         if (!tn_is_literal(element) && count > TN_MAX_SCALARS) return NULL;
         elements[i] = element;
-        advance(cx, index, call->type->at, tn_rank(call));
+        advance(cx, index, call->type->at, rank);
     }
     return tn_tensor_of(cx, call->type, elements);
 }

@@ -21,8 +21,9 @@ static tn_node missing_extent(tn_ctx *cx, tn_node type, const tn_shape *others) 
     TN_EACH (extent, *others) factorise(cx, *extent, &divisor, &below);
     if (tn_is_int(divisor, 0)) tn_fail(cx, "reshape cannot work out the extent -1 beside an extent of 0");
     TN_EACH (factor, below) {
-        int match = tn_position(above.at, above.count, *factor);
-        if (match >= 0)
+        int match = 0;
+        while (match < above.count && above.at[match] != *factor) match++;
+        if (match < above.count)
             above.at[match] = above.at[--above.count];
         else
             divisor = tn_mul(cx, divisor, *factor);
