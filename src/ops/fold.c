@@ -10,7 +10,7 @@ enum {
 
 /* Steps `index` to the next in row-major order. */
 static void advance(tn_ctx *cx, tn_node *index, const tn_node *extents, int rank) {
-    for (int i = rank - 1; i >= 0; i--) {
+    for (int i = rank; i-- > 0;) {
         index[i] = tn_int(cx, (index[i]->imm.i + 1) % extents[i]->imm.i);
         if (index[i]->imm.i) break;
     }
