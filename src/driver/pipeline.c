@@ -4,6 +4,7 @@
 #include "codegen/llvm/llvm.h"
 #include "driver/precompute.h"
 #include "graph/plan.h"
+#include "graph/simplify.h"
 #include "ir/verify.h"
 #include "lower/lower.h"
 #include "ops/graph.h"
@@ -20,7 +21,11 @@ typedef struct {
 
 /* clang-format off */
 static const pass passes[] = {
+    {"recover composites", TN_STAGE_GRAPH,   MODULE,      .run = tn_recover_composites},
+    {"hoist elementwise",  TN_STAGE_GRAPH,   MODULE,      .run = tn_hoist_elementwise},
+    {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales},
     {"expand composites",  TN_STAGE_FUSED,   EACH_GRAPH,  .run = tn_expand_composites},
+    {"hoist their parts",  TN_STAGE_FUSED,   MODULE,      .run = tn_hoist_elementwise},
     {"fuse",               TN_STAGE_FUSED,   MODULE,      .run_for_target = tn_fuse_operators},
     {"schedule",           TN_STAGE_TENSOR,  MODULE,      .run_for_target = tn_schedule_kernels},
     {"precompute",         TN_STAGE_TENSOR,  MODULE,      .run = tn_precompute_constants},
@@ -53,19 +58,12 @@ static tn_node run_pass(tn_ctx *cx, const pass_run *run) {
 
 static void verify(tn_ctx *cx, void *run) { tn_verify(cx, ((pass_run *)run)->module); }
 
-#include "base/os.h"
-#include <stdio.h>
-#include <stdlib.h>
 tn_node tn_run_passes(tn_ctx *cx, tn_node module, const tn_target *target, tn_stage from, tn_stage to) {
     pass_run run = {.target = target, .module = module};
     for (run.pass = passes; run.pass < passes + TN_COUNT(passes); run.pass++) {
         if (run.pass->stage <= from || run.pass->stage > to) continue;
-        int64_t t0 = tn_nanoseconds();
         run.module = run_pass(cx, &run);
-        int64_t t1 = tn_nanoseconds();
         if (!tn_try(cx, verify, &run)) tn_bug(cx, "the pass '%s' broke a rule: %s", run.pass->name, cx->error);
-        if (getenv("TT"))
-            fprintf(stderr, "%s %.1f %.1f\n", run.pass->name, (t1 - t0) / 1e6, (tn_nanoseconds() - t1) / 1e6);
     }
     return run.module;
 }
