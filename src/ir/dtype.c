@@ -15,8 +15,6 @@ static const struct {
     {"float32", TN_CODE_FLOAT, 32}, {"float64", TN_CODE_FLOAT, 64},
 };
 
-enum { MAX_LANES = 256 };
-
 const char *tn_dtype_name(tn_ctx *cx, tn_dtype type) {
     for (int i = 0; i < TN_COUNT(element_types); i++) {
         if (element_types[i].code != type.code || element_types[i].bits != type.bits) continue;
@@ -31,7 +29,7 @@ tn_dtype tn_dtype_parse(const char *name) {
         if (strncmp(name, element_types[i].name, length) != 0) continue;
         char *end = (char *)name + length;
         long lanes = *end == 'x' ? strtol(end + 1, &end, 10) : 1;
-        if (*end || lanes < 1 || lanes > MAX_LANES) break;
+        if (*end || lanes < 1 || lanes > TN_MAX_LANES) break;
         return (tn_dtype){element_types[i].code, element_types[i].bits, (uint16_t)lanes};
     }
     return TN_VOID;

@@ -4,6 +4,7 @@
 #include "base/context.h"
 
 enum { TN_CODE_INT = 0, TN_CODE_UINT = 1, TN_CODE_FLOAT = 2, TN_CODE_BOOL = 6 };
+enum { TN_MAX_LANES = 256 };
 
 typedef struct {
     uint8_t code, bits;

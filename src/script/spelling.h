@@ -42,6 +42,11 @@ extern const char *const tn_scope_spellings[TN_TASK + 1];
 
 bool tn_is_python_keyword(const char *name);
 static inline bool tn_is_digit(char c) { return c >= '0' && c <= '9'; }
+/* 16 for what is not a hexadecimal digit. */
+static inline int tn_digit_value(char c) {
+    int lower = c | ('a' - 'A');
+    return tn_is_digit(c) ? c - '0' : lower >= 'a' && lower <= 'f' ? lower - 'a' + 10 : 16;
+}
 static inline bool tn_is_name_char(char c) {
     return tn_is_digit(c) || c == '_' || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
 }
