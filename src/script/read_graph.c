@@ -8,7 +8,7 @@
 
 static tn_node bind(tn_reader *r, const char *name, tn_node call) {
     tn_node var = tn_tensor_var(r->cx, name, call->type);
-    TN_PUSH(r->cx, r->function.graph.body, tn_binding(r->cx, var, call, name));
+    TN_PUSH(r->cx, r->function.graph.body, tn_binding(r->cx, var, call, r->function.graph.origin));
     return var;
 }
 
