@@ -257,7 +257,7 @@ tn_value tn_read_assigned(tn_reader *r, tn_syntax assignment) {
     return value;
 }
 
-void tn_assign(tn_reader *r, tn_syntax target, const tn_value *value) {
+void tn_name_target(tn_reader *r, tn_syntax target, const tn_value *value) {
     if (target->kind == TN_PY_NAME && !tn_is_python_keyword(target->text)) {
         tn_name_value(r, r->scope, target->text, *value);
         return;
@@ -266,5 +266,5 @@ void tn_assign(tn_reader *r, tn_syntax target, const tn_value *value) {
     tn_value items = tn_items_of(value);
     if (items.count != target->count)
         tn_refuse(r, target, "there are %d names for %d values", target->count, items.count);
-    for (int i = 0; i < items.count; i++) tn_assign(r, target->at[i], &items.at[i]);
+    for (int i = 0; i < items.count; i++) tn_name_target(r, target->at[i], &items.at[i]);
 }

@@ -235,7 +235,7 @@ static void read_binding(tn_reader *r, tn_syntax assignment) {
         value.node = bind(r, target->text, tn_make(r->cx, &header, value.node->at, value.node->count));
     }
     r->function.graph.origin = NULL;
-    tn_assign(r, target, &value);
+    tn_name_target(r, target, &value);
 }
 
 static void read_statement(tn_reader *r, tn_syntax statement) {

@@ -164,7 +164,7 @@ static void read_statement(file *f, tn_syntax statement, bool in_class) {
         tn_name_value(r, r->scope, statement->text, tn_path_value(r, statement->at[0]->text));
     } else if (statement->kind == TN_PY_ASSIGN) {
         tn_value value = tn_read_assigned(r, statement);
-        tn_assign(r, statement->at[0], &value);
+        tn_name_target(r, statement->at[0], &value);
     } else {
         tn_read_effect(r, statement);
     }

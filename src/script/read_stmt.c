@@ -49,7 +49,7 @@ static void define(tn_reader *r, tn_syntax target, const tn_value *value, tn_syn
         return;
     }
     if (target->kind != TN_PY_NAME || (!annotation && !is_computed(value))) {
-        tn_assign(r, target, value);
+        tn_name_target(r, target, value);
         return;
     }
     tn_node expr = value->node;
@@ -60,7 +60,7 @@ static void define(tn_reader *r, tn_syntax target, const tn_value *value, tn_syn
     }
     tn_value var = tn_node_value(r, tn_var(r->cx, target->text, expr->dtype));
     tn_add_statement(r, tn_bind(r->cx, var.node, expr));
-    tn_assign(r, target, &var);
+    tn_name_target(r, target, &var);
 }
 
 static int definition_count(const tn_reader *r) {
@@ -99,7 +99,7 @@ static void read_for(tn_reader *r, tn_syntax statement) {
     tn_name_scope scope;
     tn_open_scope(r, &scope);
     tn_value all = tn_list_value(r, TN_VALUE_LIST, counters, loops.count);
-    tn_assign(r, statement->at[0], loops.count == 1 ? counters : &all);
+    tn_name_target(r, statement->at[0], loops.count == 1 ? counters : &all);
     tn_node nest = tn_read_statements(r, statement->at[2], NULL);
     tn_close_scope(r);
     for (int i = loops.count - 1; i >= 0; i--) nest = tn_for(cx, (tn_loop_kind)loops.at[i].variant, vars[i], nest);

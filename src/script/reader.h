@@ -143,7 +143,7 @@ tn_value tn_apply_operator(tn_reader *r, const char *token, const char *position
 /* The name of the variable that will receive the assigned value's item `index`. */
 const char *tn_target_name(const tn_reader *r, int index, const char *otherwise);
 /* Gives a name, or a tuple of names, to `value` in the current scope. */
-void tn_assign(tn_reader *r, tn_syntax target, const tn_value *value);
+void tn_name_target(tn_reader *r, tn_syntax target, const tn_value *value);
 /* The value of an assignment, read with its target known. */
 tn_value tn_read_assigned(tn_reader *r, tn_syntax assignment);
 
