@@ -17,6 +17,7 @@
 #include "link/link.h"
 #include "ops/ops.h"
 #include "script/script.h"
+#include "support/harness.h"
 
 enum { MAX_ELEMENTS = 6000, MAX_PRODUCTS = 150000 };
 
@@ -295,6 +296,7 @@ static void check_example(tn_ctx *cx, void *state) {
     for (tn_stage stage = TN_STAGE_GRAPH; stage <= TN_STAGE_LOWERED; stage++) {
         cx->where = tn_format(cx, "%s, %s stage", target.name, stages[stage]);
         module = tn_run_passes(cx, module, &target, stage - 1, stage);
+        tn_expect_round_trip(cx, module);
         tn_node found = tn_interpret(cx, module, "main", e->inputs.at, e->inputs.count);
         for (int i = 0; i < expected->count; i++)
             expect_close(cx, expected->at[i], found->at[i]->imm.p, tn_static_count(found->at[i]->type));
