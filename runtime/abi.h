@@ -14,8 +14,10 @@ typedef int32_t tn_entry(tn_call *call, const void *const *inputs, const int64_t
 /* Generated. One iteration of a parallel loop; `scratch` is 64-byte aligned and private while the task runs. */
 typedef void tn_task(void *closure, int64_t index, void *scratch);
 
-/* Workspace, 64-byte aligned and valid until the run ends. NULL on failure. */
-void *tn_rt_alloc(tn_call *call, int64_t bytes);
+/* Workspace, 64-byte aligned, for one of the program's places that allocate, which are numbered from 0. It is valid
+ * until that site asks again or the run ends, and starts with the first `kept` bytes of what the site had. NULL on
+ * failure. */
+void *tn_rt_alloc(tn_call *call, int32_t site, int64_t bytes, int64_t kept);
 /* Where output `index` goes, now that its shape is known: the caller's tensor or a new one. NULL on failure. */
 void *tn_rt_output(tn_call *call, int32_t index, const int64_t *shape);
 /* Runs tasks [0, count) and waits for them. Neighbouring tasks run in order on one thread wherever that is possible.

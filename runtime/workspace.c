@@ -1,6 +1,7 @@
 #include "runtime/workspace.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/os.h"
 
@@ -18,8 +19,7 @@ tn_workspace *tn_take_workspace(tn_workspace_list *list) {
         atomic_init(&workspace->in_use, true);
         while (!atomic_compare_exchange_weak(list, &workspace->next, workspace)) continue;
     }
-    workspace->arguments.cursor = &workspace->arguments.first;
-    workspace->values.cursor = &workspace->values.first;
+
     return workspace;
 }
 
@@ -36,21 +36,27 @@ void *tn_reserve(tn_block *block, size_t size) {
     return block->memory;
 }
 
-void *tn_next_block(tn_blocks *blocks, size_t size) {
-    if (!*blocks->cursor) *blocks->cursor = calloc(1, sizeof(tn_block));
-    tn_block *block = *blocks->cursor;
-    if (!block) return NULL;
-    blocks->cursor = &block->next;
-    return tn_reserve(block, size);
+void *tn_block_at(tn_blocks *blocks, int position, size_t size, size_t kept) {
+    if (position >= blocks->count) {
+        const int count = 2 * position + 1;
+        tn_block *longer = realloc(blocks->at, (size_t)count * sizeof *longer);
+        if (!longer) return NULL;
+        memset(longer + blocks->count, 0, (size_t)(count - blocks->count) * sizeof *longer);
+        *blocks = (tn_blocks){longer, count};
+    }
+    tn_block *block = &blocks->at[position], roomier = {0};
+    if (!kept || size <= block->size) return tn_reserve(block, size);
+    if (!tn_reserve(&roomier, size + kept)) return NULL; /* so that appending takes linear time */
+    memcpy(roomier.memory, block->memory, kept);
+    free(block->memory);
+    *block = roomier;
+    return block->memory;
 }
 
 static void free_blocks(tn_blocks *blocks) {
-    while (blocks->first) {
-        tn_block *block = blocks->first;
-        blocks->first = block->next;
-        free(block->memory);
-        free(block);
-    }
+    for (int i = 0; i < blocks->count; i++) free(blocks->at[i].memory);
+    free(blocks->at);
+    *blocks = (tn_blocks){0};
 }
 
 static void empty(tn_workspace *workspace) {

@@ -4,15 +4,14 @@
 #include <stdatomic.h>
 #include <stddef.h>
 
-typedef struct tn_block {
-    struct tn_block *next;
+typedef struct {
     char *memory;
     size_t size;
 } tn_block;
 
-/* The nth request of a run gets the nth block. */
 typedef struct {
-    tn_block *first, **cursor;
+    tn_block *at;
+    int count;
 } tn_blocks;
 
 typedef struct tn_workspace {
@@ -30,7 +29,8 @@ tn_workspace *tn_take_workspace(tn_workspace_list *list);
 void tn_return_workspace(tn_workspace *workspace);
 /* At least `size` bytes, 64-byte aligned. The old contents may be lost. */
 void *tn_reserve(tn_block *block, size_t size);
-void *tn_next_block(tn_blocks *blocks, size_t size);
+/* The same for one of a row of blocks, but its first `kept` bytes stay. */
+void *tn_block_at(tn_blocks *blocks, int position, size_t size, size_t kept);
 
 /* Frees the memory of the workspaces that are not in use. */
 void tn_trim_workspaces(tn_workspace_list *list);

@@ -174,7 +174,7 @@ static tenon_status bind_data(tn_call *call, int index) {
     call->inputs[index] = data;
     if (is_dense_and_aligned(given)) return TENON_OK;
 
-    char *copy = tn_next_block(&call->workspace->arguments, (size_t)bytes_of(given));
+    char *copy = tn_block_at(&call->workspace->arguments, 1 + index, (size_t)bytes_of(given), 0);
     if (!copy) return tn_report_no_memory(call->error, "a dense copy of an input", bytes_of(given));
     if (given.tensor->strides && given.tensor->ndim)
         gather(copy, data, given.tensor, 0);

@@ -22,8 +22,8 @@ void tn_rt_fail(tn_call *call, const char *message) {
     atomic_compare_exchange_strong(&call->refusal, &none, message);
 }
 
-void *tn_rt_alloc(tn_call *call, int64_t bytes) {
-    void *memory = tn_next_block(&call->workspace->values, (size_t)bytes);
+void *tn_rt_alloc(tn_call *call, int32_t site, int64_t bytes, int64_t kept) {
+    void *memory = tn_block_at(&call->workspace->values, site, (size_t)bytes, (size_t)kept);
     if (!memory) call->status = tn_report_no_memory(call->error, "the workspace", bytes);
     return memory;
 }
@@ -110,7 +110,7 @@ static tenon_status run_in_workspace(tn_call *call) {
     const tenon_model_info *info = &tenon_description;
     const size_t table_bytes =
         sizeof(int64_t) * (size_t)info->size_count + sizeof(void *) * (size_t)(info->input_count + info->output_count);
-    call->sizes = tn_next_block(&call->workspace->arguments, table_bytes);
+    call->sizes = tn_block_at(&call->workspace->arguments, 0, table_bytes, 0);
     if (!call->sizes) return tn_report_no_memory(call->error, "the argument table", (int64_t)table_bytes);
     call->inputs = (const void **)(call->sizes + info->size_count);
     call->new_outputs = (tenon_managed_tensor **)(call->inputs + info->input_count);

@@ -10,7 +10,7 @@ typedef enum {
     TN_STAGE_GRAPH,   /* simplified, with composites whole */
     TN_STAGE_FUSED,   /* a graph of calls to unscheduled tensor functions, with layouts chosen */
     TN_STAGE_TENSOR,  /* the same with each function tiled, and weights packed */
-    TN_STAGE_LOWERED, /* flat loops over vectors, and a host function "main" that takes inputs, then outputs */
+    TN_STAGE_LOWERED, /* flat loops over vectors, and a host function "main" that takes the inputs */
 } tn_stage;
 
 /* Takes a module from one stage to a later one, verifying it after each pass. */

@@ -8,8 +8,9 @@
 
 /* The constant part as a graph of its own. It takes the weights as inputs, so that they are read where they lie. */
 typedef struct {
+    tn_ctx *cx;
+    tn_map constants, param_of;
     tn_nodes weights, params, body, results;
-    tn_map param_of;
 } constant_part;
 
 static tn_node weight_as_param(tn_rewriter *rewriter, tn_node node) {
@@ -30,17 +31,8 @@ static tn_node names_of(tn_ctx *cx, tn_nodes vars) {
     return tn_list(cx, names.at, names.count);
 }
 
-/* The functions that `body` calls. */
-static tn_nodes callees(tn_ctx *cx, tn_node module, tn_nodes body) {
-    tn_map waiting = tn_functions_by_name(cx, module);
-    tn_nodes called = {0};
-    TN_EACH (binding, body) {
-        const char *name = (*binding)->kind == TN_BINDING ? tn_callee(tn_value_of(*binding))->name : NULL;
-        if (!name || !tn_map_get(&waiting, name)) continue;
-        TN_PUSH(cx, called, tn_map_get(&waiting, name));
-        tn_map_put(cx, &waiting, name, NULL);
-    }
-    return called;
+static tn_node with_main(tn_ctx *cx, tn_node module, tn_node main, tn_node suite) {
+    return tn_finish_module(cx, (tn_nodes){(tn_node *)module->at, module->count, 0}, main, suite);
 }
 
 static tn_program compile_part(tn_ctx *cx, tn_node module, const constant_part *part) {
@@ -50,7 +42,7 @@ static tn_program compile_part(tn_ctx *cx, tn_node module, const constant_part *
     tn_node main = tn_graph_func(cx, "main", tn_list(cx, part->params.at, part->params.count), attrs,
                                  tn_list(cx, NULL, 0), results);
     tn_target host = tn_find_target(cx, "native");
-    module = tn_finish_module(cx, callees(cx, module, part->body), main, part->body, results);
+    module = with_main(cx, module, main, tn_suite(cx, tn_list(cx, part->body.at, part->body.count), results));
     return tn_generate_llvm(cx, tn_run_passes(cx, module, &host, TN_STAGE_TENSOR, TN_STAGE_LOWERED), &host);
 }
 
@@ -90,29 +82,28 @@ static const tn_node *evaluate(tn_ctx *cx, tn_node module, const constant_part *
     return values;
 }
 
+/* Moves the constant bindings to the constant part, and returns the rest. */
+static tn_node split_suite(void *state, tn_node suite) {
+    constant_part *part = state;
+    tn_ctx *cx = part->cx;
+    tn_nodes rest = {0};
+    TN_EACH (each, *tn_suite_body(suite)) {
+        tn_node statement = tn_is_control(*each) ? tn_map_suites(cx, *each, split_suite, part) : *each;
+        bool constant = statement->kind == TN_BINDING && tn_map_get(&part->constants, tn_var_of(statement));
+        if (constant) statement = tn_rewrite(cx, statement, weight_as_param, part);
+        TN_PUSH(cx, *(constant ? &part->body : &rest), statement);
+    }
+    return tn_suite(cx, tn_list(cx, rest.at, rest.count), tn_suite_results(suite));
+}
+
 tn_node tn_precompute_constants(tn_ctx *cx, tn_node module) {
     tn_node main = tn_find_function(module, "main");
-    tn_map constants = tn_constant_bindings(cx, main), wanted = {0};
-    constant_part part = {0};
-    tn_nodes rest = {0};
-    TN_EACH (statement, *tn_func_body(main)) {
-        bool binds = (*statement)->kind == TN_BINDING;
-        if (binds && tn_map_get(&constants, tn_var_of(*statement))) {
-            tn_node binding = tn_rewrite(cx, *statement, weight_as_param, &part);
-            TN_PUSH(cx, part.body, binding);
-            continue;
-        }
-        TN_PUSH(cx, rest, *statement);
-        if (!binds) continue;
-        TN_EACH (arg, *tn_value_of(*statement)) {
-            if (!tn_map_get(&constants, *arg) || tn_map_get(&wanted, *arg)) continue;
-            tn_map_put(cx, &wanted, *arg, *arg);
-            TN_PUSH(cx, part.results, *arg);
-        }
-    }
-    if (!part.results.count) return module;
-    const tn_node *values = evaluate(cx, module, &part);
-    tn_node body = tn_substitute(cx, tn_list(cx, rest.at, rest.count), part.results.at, values, part.results.count);
-    for (int i = 0; i < rest.count; i++) rest.at[i] = body->at[i];
-    return tn_finish_module(cx, callees(cx, module, rest), main, rest, tn_func_results(main));
+    constant_part part = {.cx = cx, .constants = tn_constant_bindings(cx, main)};
+    tn_node rest = split_suite(&part, tn_suite_of(cx, main));
+    tn_nodes used = tn_collect(cx, rest, TN_VAR);
+    TN_EACH (var, used)
+        if (tn_map_get(&part.constants, *var)) TN_PUSH(cx, part.results, *var);
+    if (part.results.count)
+        rest = tn_substitute(cx, rest, part.results.at, evaluate(cx, module, &part), part.results.count);
+    return with_main(cx, module, main, rest);
 }

@@ -42,9 +42,16 @@ tn_map tn_functions_by_name(tn_ctx *cx, tn_node module) {
     return functions;
 }
 
-tn_node tn_finish_module(tn_ctx *cx, tn_nodes functions, tn_node main, tn_nodes body, tn_node results) {
-    tn_node statements = tn_list(cx, body.at, body.count);
-    TN_PUSH(cx, functions,
-            tn_graph_func(cx, main->name, tn_func_params(main), tn_func_attrs(main), statements, results));
-    return tn_module(cx, functions.at, functions.count);
+tn_node tn_finish_module(tn_ctx *cx, tn_nodes functions, tn_node main, tn_node suite) {
+    tn_nodes statements = tn_all_statements(cx, tn_suite_body(suite)), kept = {0};
+    tn_map called = {0};
+    TN_EACH (statement, statements)
+        if ((*statement)->kind == TN_BINDING)
+            tn_map_put(cx, &called, tn_callee(tn_value_of(*statement))->name, *statement);
+    TN_EACH (func, functions)
+        if (tn_map_get(&called, (*func)->name)) TN_PUSH(cx, kept, *func);
+    TN_PUSH(cx, kept,
+            tn_graph_func(cx, main->name, tn_func_params(main), tn_func_attrs(main), tn_suite_body(suite),
+                          tn_suite_results(suite)));
+    return tn_module(cx, kept.at, kept.count);
 }

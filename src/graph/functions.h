@@ -15,5 +15,5 @@ tn_node tn_add_function(tn_ctx *cx, tn_function_set *set, tn_node func, const ch
 void tn_bind_kernel_call(tn_ctx *cx, tn_nodes *body, tn_node var, tn_node callee, tn_nodes args, const char *origin);
 /* The functions of a module by their interned names. */
 tn_map tn_functions_by_name(tn_ctx *cx, tn_node module);
-/* The module of these functions and of `main` with another body and results. */
-tn_node tn_finish_module(tn_ctx *cx, tn_nodes functions, tn_node main, tn_nodes body, tn_node results);
+/* The module of `main` with the body and results of `suite`, and of those functions that it calls. */
+tn_node tn_finish_module(tn_ctx *cx, tn_nodes functions, tn_node main, tn_node suite);

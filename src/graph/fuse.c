@@ -12,9 +12,8 @@ enum { MAX_NAMED_OPERATORS = 4 };
 
 typedef struct {
     tn_ctx *cx;
-    const tn_target *target;
     tn_map stored;    /* a root's variable -> its tn_storage */
-    tn_map constants; /* stored tensors that are known when compiling */
+    tn_map constants; /* variables and stored tensors that are known when compiling */
     tn_map returned;  /* stored tensors that are already results */
     tn_function_set functions;
     tn_nodes body;
@@ -59,17 +58,20 @@ static void choose_order(fuser *f, const tn_value *root, tn_kernel dense, tn_sto
     bool *constant = TN_NEW(f->cx, bool, (size_t)dense.args.count + 1);
     for (int i = 0; i < dense.args.count; i++)
         constant[i] = dense.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, dense.args.at[i]);
-    if (root->class != TN_RESULT) tn_preferred_layout(f->cx, dense.func, constant, storage->order);
+    if (root->class != TN_RESULT && root->class != TN_PROGRAM)
+        tn_preferred_layout(f->cx, dense.func, constant, storage->order);
 }
 
-/* Views are left out, unless the kernel is nothing else. */
+/* Views are not named, unless the kernel is nothing else. */
 static void describe(tn_ctx *cx, const tn_value *root, tn_text *name, tn_text *origin) {
     tn_map listed = {0};
     int named = 0;
     TN_EACH (each, root->members) {
         const tn_value *v = *each;
-        if (v != root && v->class == TN_INDEXING) continue;
-        if (v->class == TN_RESULT && named) continue;
+        bool computes = v->class != TN_INDEXING && v->class != TN_RESULT,
+             is_last_view =
+                 v->class == TN_INDEXING && root->members.at[root->members.count - 1 - (root->class == TN_RESULT)] == v;
+        if (!computes && (named || (v != root && !is_last_view))) continue;
         if (named++ < MAX_NAMED_OPERATORS) tn_append(cx, name, "%s%s", name->length ? "_" : "", tn_value_name(cx, v));
         if (!v->origin || tn_map_get(&listed, v->origin)) continue;
         tn_map_put(cx, &listed, v->origin, v);
@@ -82,7 +84,7 @@ static void emit_kernel(fuser *f, const tn_value *root) {
     tn_storage storage = tn_dense_storage(root->var);
     tn_kernel kernel = tn_build_kernel(cx, root, &f->stored, &storage);
     choose_order(f, root, kernel, &storage);
-    const tn_value *pad = find_halo(cx, root, &storage);
+    const tn_value *pad = root->class == TN_PROGRAM ? NULL : find_halo(cx, root, &storage);
     if (is_dense(root->var, &storage))
         storage = tn_dense_storage(root->var);
     else
@@ -111,19 +113,35 @@ static tn_node emit_result(fuser *f, const tn_value *result) {
     return storage->tensor;
 }
 
-tn_node tn_fuse_operators(tn_ctx *cx, tn_node module, const tn_target *target) {
-    fuser f = {.cx = cx, .target = target};
-    tn_node main = tn_find_function(module, "main");
-    TN_EACH (statement, *tn_func_body(main))
-        if ((*statement)->kind == TN_ASSERT) TN_PUSH(cx, f.body, *statement);
-    tn_values values = tn_group_operators(cx, main);
-    tn_nodes results = {0};
+static tn_node fuse_suite(void *state, tn_node suite) {
+    fuser *f = state;
+    tn_ctx *cx = f->cx;
+    tn_values values = tn_group_operators(cx, suite, &f->constants);
+    tn_nodes results = {0}, outer_body = f->body;
+    f->body = (tn_nodes){0};
     TN_EACH (each, values) {
         const tn_value *v = *each;
-        if (v->class == TN_RESULT)
-            TN_PUSH(cx, results, emit_result(&f, v));
-        else if (v->root == v && v->users.count && !tn_map_get(&f.stored, v->var))
-            emit_kernel(&f, v);
+        if (v->class == TN_RESULT) {
+            TN_PUSH(cx, results, emit_result(f, v));
+        } else if (v->class == TN_STATEMENT) {
+            tn_node statement = v->element;
+            if (statement->kind == TN_REPEAT)
+                statement = tn_with_child(cx, statement, 2, tn_list(cx, results.at, results.count));
+            results.count = 0;
+            statement = tn_is_control(statement) ? tn_map_suites(cx, statement, fuse_suite, f)
+                                                 : tn_read_stored(cx, statement, &f->stored);
+            TN_PUSH(cx, f->body, statement);
+        } else if (v->root == v && v->users.count && !tn_map_get(&f->stored, v->var)) {
+            emit_kernel(f, v);
+        }
     }
-    return tn_finish_module(cx, f.functions.all, main, f.body, tn_list(cx, results.at, results.count));
+    suite = tn_suite(cx, tn_list(cx, f->body.at, f->body.count), tn_list(cx, results.at, results.count));
+    f->body = outer_body;
+    return suite;
+}
+
+tn_node tn_fuse_operators(tn_ctx *cx, tn_node module) {
+    fuser f = {.cx = cx};
+    tn_node main = tn_find_function(module, "main"), suite = fuse_suite(&f, tn_suite_of(cx, main));
+    return tn_finish_module(cx, f.functions.all, main, suite);
 }

@@ -20,50 +20,72 @@ static tn_nodes index_of(tn_ctx *cx, tn_node tensor) {
     return index;
 }
 
-static void add_value(tn_ctx *cx, tn_values *values, tn_map *by_var, tn_value described) {
+typedef struct {
+    tn_values values;
+    tn_map by_var, *constants;
+} reader;
+
+static void add_value(tn_ctx *cx, reader *r, tn_value described) {
     tn_value *v = TN_NEW(cx, tn_value, 1);
     *v = described;
-    v->position = values->count;
-    v->constant = v->class != TN_RESULT && tn_static_count(v->var->type) >= 0;
+    v->position = r->values.count;
+    v->constant = v->call && tn_static_count(v->var->type) >= 0;
     tn_nodes vars = tn_free_vars(cx, v->element);
     TN_EACH (var, vars) {
-        tn_value *operand = tn_map_get(by_var, *var);
+        tn_value *operand = tn_map_get(&r->by_var, *var);
         if (operand) {
             TN_PUSH(cx, v->operands, operand);
             TN_PUSH(cx, operand->users, v);
         }
-        if (tn_position(v->index.at, v->index.count, *var) < 0)
-            v->constant = v->constant && operand && operand->constant;
+        if (*var != v->var && tn_position(v->index.at, v->index.count, *var) < 0)
+            v->constant = v->constant && tn_map_get(r->constants, *var);
     }
-    tn_map_put(cx, by_var, v->var, v);
-    TN_PUSH(cx, *values, v);
+    if (v->var) tn_map_put(cx, &r->by_var, v->var, v);
+    if (v->constant) tn_map_put(cx, r->constants, v->var, v);
+    TN_PUSH(cx, r->values, v);
 }
 
-static tn_values read_graph(tn_ctx *cx, tn_node func) {
-    tn_values values = {0};
-    tn_map by_var = {0};
-    TN_EACH (binding, *tn_func_body(func)) {
-        if ((*binding)->kind != TN_BINDING) continue;
-        tn_value v = {.var = tn_var_of(*binding), .call = tn_value_of(*binding), .origin = (*binding)->name};
-        if (v.call->kind != TN_CALL)
-            tn_fail(cx, "a graph that calls tensor functions of its own cannot be compiled yet");
+static void add_binding(tn_ctx *cx, reader *r, tn_node binding) {
+    tn_value v = {
+        .var = tn_var_of(binding), .call = tn_value_of(binding), .origin = binding->name, .class = TN_PROGRAM};
+    if (v.call->kind != TN_CALL) tn_fail(cx, "a graph that calls tensor functions of its own cannot be compiled yet");
+    const tn_op *op = tn_op_of(v.call);
+    if (op->program) {
+        v.element = TN_SEQ_OF(cx, op->program(cx, v.call, v.var));
+    } else {
         v.index = index_of(cx, v.var);
-        v.element = tn_simplify(cx, tn_op_of(v.call)->element(cx, v.call, v.index.at));
+        v.element = tn_simplify(cx, op->element(cx, v.call, v.index.at));
         v.class = v.element->kind == TN_REDUCE            ? TN_REDUCTION
                   : reads_only_by_position(cx, v.element) ? TN_INDEXING
                                                           : TN_POINTWISE;
-        add_value(cx, &values, &by_var, v);
     }
-    tn_node names = tn_find_attr(func, "output_names");
-    for (int i = 0; i < tn_func_results(func)->count; i++) {
-        tn_node result = tn_func_results(func)->at[i];
+    add_value(cx, r, v);
+}
+
+static void add_results(tn_ctx *cx, reader *r, tn_node tensors) {
+    TN_EACH (tensor, *tensors) {
         tn_value v = {
-            .var = tn_tensor_var(cx, "result", result->type), .origin = names->at[i]->name, .class = TN_RESULT};
-        v.index = index_of(cx, result);
-        v.element = tn_simplify(cx, tn_load(cx, result, v.index.at));
-        add_value(cx, &values, &by_var, v);
+            .var = tn_tensor_var(cx, "result", (*tensor)->type), .index = index_of(cx, *tensor), .class = TN_RESULT};
+        v.element = tn_simplify(cx, tn_load(cx, *tensor, v.index.at));
+        add_value(cx, r, v);
     }
-    return values;
+}
+
+static tn_values read_suite(tn_ctx *cx, tn_node suite, tn_map *constants) {
+    reader r = {.constants = constants};
+    TN_EACH (each, *tn_suite_body(suite)) {
+        tn_node statement = *each;
+        if (statement->kind == TN_REPEAT) {
+            add_results(cx, &r, tn_control_input(statement));
+            statement = tn_with_child(cx, statement, 2, tn_list(cx, NULL, 0));
+        }
+        if (statement->kind == TN_BINDING)
+            add_binding(cx, &r, statement);
+        else
+            add_value(cx, &r, (tn_value){.element = statement, .class = TN_STATEMENT});
+    }
+    add_results(cx, &r, tn_suite_results(suite));
+    return r.values;
 }
 
 static tn_nodes loads_of(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
@@ -160,12 +182,14 @@ static bool reads_repeatedly(tn_ctx *cx, const tn_value *user, const tn_value *o
     return multiplies || reads > (double)tn_likely(cx, tn_element_count(cx, operand->var->type));
 }
 
+static bool is_opaque(const tn_value *v) { return v->class == TN_PROGRAM || v->class == TN_STATEMENT; }
+
 /* The kernel that could compute `v` as it goes, at no extra cost; or NULL. */
 static tn_value *sole_consumer(tn_ctx *cx, const tn_value *v) {
     tn_value *root = NULL;
     TN_EACH (each, v->users) {
         const tn_value *user = *each;
-        if (reads_repeatedly(cx, user, v) || is_conditional(cx, user)) return NULL;
+        if (is_opaque(user) || reads_repeatedly(cx, user, v) || is_conditional(cx, user)) return NULL;
         bool aligned = user->class == TN_REDUCTION ? reduced_rows(user) != NULL : reads_in_place(cx, user, v);
         if (v->users.count > 1 && (!aligned || !user->root)) return NULL;
         tn_value *kernel = user->root ? user->root : sole_consumer(cx, user);
@@ -180,13 +204,15 @@ static void join(tn_ctx *cx, tn_value *v, tn_value *root) {
     TN_PUSH(cx, root->members, v);
 }
 
-static void store_deep_views(tn_ctx *cx, tn_values values) {
+/* Stores what programs and statements read, and cuts long chains of views. */
+static void store_where_needed(tn_ctx *cx, tn_values values) {
     int *depths = TN_NEW(cx, int, (size_t)values.count);
     TN_EACH (each, values) {
         tn_value *v = *each;
-        if (v->class != TN_INDEXING) continue;
-        int depth = 1 + (v->operands.count ? depths[v->operands.at[0]->position] : 0);
-        if (depth > MAX_VIEW_DEPTH)
+        bool stored = is_opaque(v);
+        TN_EACH (user, v->users) stored = stored || (v->class == TN_INDEXING && is_opaque(*user));
+        int depth = v->class != TN_INDEXING ? 0 : 1 + (v->operands.count ? depths[v->operands.at[0]->position] : 0);
+        if (stored || depth > MAX_VIEW_DEPTH)
             join(cx, v, v);
         else
             depths[v->position] = depth;
@@ -206,9 +232,9 @@ static void add_views(tn_ctx *cx, tn_value *root) {
     qsort((void *)root->members.at, (size_t)root->members.count, sizeof(tn_value *), by_position);
 }
 
-tn_values tn_group_operators(tn_ctx *cx, tn_node func) {
-    tn_values values = read_graph(cx, func);
-    store_deep_views(cx, values);
+tn_values tn_group_operators(tn_ctx *cx, tn_node suite, tn_map *constants) {
+    tn_values values = read_suite(cx, suite, constants);
+    store_where_needed(cx, values);
     TN_EACH (v, values)
         if ((*v)->class == TN_REDUCTION && !(*v)->root) grow_forwards(cx, *v);
     for (int i = values.count - 1; i >= 0; i--) {

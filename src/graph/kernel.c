@@ -26,9 +26,7 @@ static void stored_index(tn_ctx *cx, const tn_storage *storage, const tn_node *i
 }
 
 typedef struct {
-    const tn_map *stored;
-    tn_map temporaries; /* a member's variable -> its buffer */
-    tn_map buffers;     /* an argument -> its parameter */
+    tn_map buffers; /* a member's variable or an argument -> its buffer in the function */
     tn_nodes params, args;
 } builder;
 
@@ -42,17 +40,23 @@ static tn_node parameter_for(tn_ctx *cx, builder *b, tn_node tensor) {
     return param;
 }
 
-static tn_node read_from_buffers(tn_rewriter *rewriter, tn_node node) {
-    tn_ctx *cx = rewriter->cx;
-    builder *b = rewriter->state;
+static tn_node read_from_storage(tn_rewriter *rewriter, tn_node node) {
     node = tn_rewrite_children(rewriter, node);
-    if (node->kind != TN_LOAD) return node;
-    tn_node value = tn_buffer_of(node), temporary = tn_map_get(&b->temporaries, value), index[TN_MAX_RANK];
-    if (temporary) return tn_load(cx, temporary, node->at + 1);
-    const tn_storage dense = tn_dense_storage(value), *storage = tn_map_get(b->stored, value);
-    if (!storage) storage = &dense;
-    stored_index(cx, storage, node->at + 1, tn_rank(value), index);
-    return tn_load(cx, parameter_for(cx, b, storage->tensor), index);
+    const tn_storage *storage = node->kind == TN_LOAD ? tn_map_get(rewriter->state, tn_buffer_of(node)) : NULL;
+    if (!storage) return node;
+    tn_node index[TN_MAX_RANK];
+    stored_index(rewriter->cx, storage, node->at + 1, node->count - 1, index);
+    return tn_load(rewriter->cx, storage->tensor, index);
+}
+
+tn_node tn_read_stored(tn_ctx *cx, tn_node root, const tn_map *stored) {
+    return tn_rewrite(cx, root, read_from_storage, (void *)stored);
+}
+
+static tn_node use_buffers(tn_rewriter *rewriter, tn_node node) {
+    builder *b = rewriter->state;
+    if (node->kind == TN_ALLOC) tn_map_put(rewriter->cx, &b->buffers, tn_var_of(node), tn_var_of(node));
+    return tn_is_tensor(node) ? parameter_for(rewriter->cx, b, node) : tn_rewrite_children(rewriter, node);
 }
 
 /* A loop nest and block that sets buffer[index] = value, or reduces into it. */
@@ -142,18 +146,21 @@ static void pass_hidden_sizes(tn_ctx *cx, builder *b, tn_node result, tn_node bo
 }
 
 tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *storage) {
-    builder b = {.stored = stored};
+    builder b = {0};
     tn_node result = tn_tensor_var(cx, "output", tn_stored_type(cx, root->var->type, storage)), index[TN_MAX_RANK];
     tn_nodes allocations = {0}, blocks = {0};
+    tn_map_put(cx, &b.buffers, root->var, result);
     stored_index(cx, storage, root->index.at, root->index.count, index);
     TN_EACH (each, root->members) {
         const tn_value *v = *each;
         const char *name = tn_value_name(cx, v);
         tn_node buffer = v == root ? result : tn_tensor_var(cx, name, v->var->type);
-        tn_node value = tn_rewrite(cx, v->element, read_from_buffers, &b);
-        TN_PUSH(cx, blocks, block_for(cx, name, v->index, buffer, v == root ? index : v->index.at, value));
+        tn_node value = tn_rewrite(cx, tn_read_stored(cx, v->element, stored), use_buffers, &b);
+        TN_PUSH(cx, blocks,
+                v->class == TN_PROGRAM ? value
+                                       : block_for(cx, name, v->index, buffer, v == root ? index : v->index.at, value));
         if (v == root) break;
-        tn_map_put(cx, &b.temporaries, v->var, buffer);
+        tn_map_put(cx, &b.buffers, v->var, buffer);
         TN_PUSH(cx, allocations, tn_alloc_buffer(cx, buffer, TN_GLOBAL));
     }
     tn_node body = TN_SEQ_OF(cx, tn_seq(cx, allocations.at, allocations.count), tn_seq(cx, blocks.at, blocks.count),

@@ -21,3 +21,5 @@ tn_storage tn_dense_storage(tn_node tensor);
 tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *result);
 /* The type of the tensor that stores a value of type `type` in that way. */
 tn_node tn_stored_type(tn_ctx *cx, tn_node type, const tn_storage *storage);
+/* `root` with its loads of graph values turned into loads of the tensors that store them. */
+tn_node tn_read_stored(tn_ctx *cx, tn_node root, const tn_map *stored);

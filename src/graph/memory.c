@@ -6,72 +6,96 @@
 enum { ALIGNMENT = 64 };
 
 typedef struct {
-    tn_node size, offset;
+    tn_place place;
+    tn_node size;
     int64_t likely_size;
+    int region;
 } slot;
 typedef TN_ARRAY(slot *) slots;
 
-/* Takes the tightest fit, or else the largest, which grows. Of equals it takes the last freed, whose memory is warm. */
-static slot *take_free_slot(slots *free, int64_t needed) {
+typedef struct {
+    tn_ctx *cx;
+    slots in_region, free;
+    tn_memory_plan plan;
+} planner;
+
+/* Takes the tightest fit, or else the largest, which grows unless its region has passed. Of equals it takes the last
+ * freed, whose memory is warm. */
+static slot *take_free_slot(planner *p, tn_node bytes) {
+    int64_t needed = tn_likely(p->cx, bytes);
     int best = -1;
-    for (int i = 0; i < free->count; i++) {
-        int64_t size = free->at[i]->likely_size, best_size = best < 0 ? -1 : free->at[best]->likely_size;
-        if (best_size < needed ? size >= best_size : size >= needed && size <= best_size) best = i;
+    for (int i = 0; i < p->free.count; i++) {
+        const slot *candidate = p->free.at[i];
+        int64_t size = candidate->likely_size, best_size = best < 0 ? -1 : p->free.at[best]->likely_size;
+        if (best_size < needed ? size < best_size : size < needed || size > best_size) continue;
+        if (candidate->region == p->plan.workspaces.count || tn_prove(p->cx, tn_le(p->cx, bytes, candidate->size)))
+            best = i;
     }
     if (best < 0) return NULL;
-    slot *taken = free->at[best];
-    for (free->count--; best < free->count; best++) free->at[best] = free->at[best + 1];
+    slot *taken = p->free.at[best];
+    for (p->free.count--; best < p->free.count; best++) p->free.at[best] = p->free.at[best + 1];
     return taken;
-}
-
-static tn_map last_uses(tn_ctx *cx, tn_node body) {
-    tn_map last = {0};
-    TN_EACH (binding, *body)
-        if ((*binding)->kind == TN_BINDING)
-            TN_EACH (arg, *tn_value_of(*binding)) tn_map_put(cx, &last, *arg, *binding);
-    return last;
 }
 
 /* The larger of two sizes, without naming either twice. */
 static tn_node at_least(tn_ctx *cx, tn_node size, tn_node needed) {
-    for (tn_node rest = size; rest->kind == TN_MAX; rest = rest->at[0])
-        if (rest->at[1] == needed || rest->at[0] == needed) return size;
+    for (tn_node rest = size; rest->kind == TN_MAX; rest = rest->at[rest->at[1]->kind == TN_MAX])
+        if (rest->at[0] == needed || rest->at[1] == needed) return size;
     return tn_simplify(cx, tn_max(cx, size, needed));
 }
 
-tn_memory_plan tn_plan_memory(tn_ctx *cx, tn_node func) {
-    tn_map last = last_uses(cx, tn_func_body(func)), homes = {0}, results = {0};
-    TN_EACH (result, *tn_func_results(func)) tn_map_put(cx, &results, *result, *result);
-    slots all = {0}, free = {0};
-    tn_nodes placed = {0};
+static void place_tensor(planner *p, tn_node var) {
+    tn_ctx *cx = p->cx;
     tn_node alignment = tn_int(cx, ALIGNMENT);
-    TN_EACH (binding, *tn_func_body(func)) {
-        if ((*binding)->kind != TN_BINDING) continue;
-        tn_node var = tn_var_of(*binding);
-        if (!tn_map_get(&results, var)) {
-            tn_node bytes =
-                tn_simplify(cx, tn_mul(cx, tn_ceil_div(cx, tn_byte_count(cx, var->type), alignment), alignment));
-            slot *home = take_free_slot(&free, tn_likely(cx, bytes));
-            if (!home) {
-                home = TN_NEW(cx, slot, 1);
-                TN_PUSH(cx, all, home);
-            }
-            home->size = home->size ? at_least(cx, home->size, bytes) : bytes;
-            home->likely_size = tn_max64(home->likely_size, tn_likely(cx, bytes));
-            tn_map_put(cx, &homes, var, home);
-            TN_PUSH(cx, placed, var);
-        }
-        TN_EACH (arg, *tn_value_of(*binding)) {
-            if (tn_map_get(&last, *arg) != *binding || !tn_map_get(&homes, *arg)) continue;
-            tn_map_put(cx, &last, *arg, NULL);
-            TN_PUSH(cx, free, tn_map_get(&homes, *arg));
-        }
+    tn_node bytes = tn_simplify(cx, tn_mul(cx, tn_ceil_div(cx, tn_byte_count(cx, var->type), alignment), alignment));
+    slot *home = take_free_slot(p, bytes);
+    if (!home) {
+        home = TN_NEW(cx, slot, 1);
+        *home = (slot){.size = bytes, .region = p->plan.workspaces.count};
+        TN_PUSH(cx, p->in_region, home);
     }
-    tn_memory_plan plan = {.size = tn_int(cx, 0)};
-    TN_EACH (home, all) {
-        (*home)->offset = plan.size;
-        plan.size = tn_simplify(cx, tn_add(cx, plan.size, (*home)->size));
+    home->size = at_least(cx, home->size, bytes);
+    home->likely_size = tn_max64(home->likely_size, tn_likely(cx, bytes));
+    tn_map_put(cx, &p->plan.places, var, home);
+}
+
+static void close_region(planner *p) {
+    tn_ctx *cx = p->cx;
+    tn_node size = tn_int(cx, 0), workspace = NULL;
+    TN_EACH (home, p->in_region) {
+        (*home)->place.offset = size;
+        size = tn_simplify(cx, tn_add(cx, size, (*home)->size));
     }
-    TN_EACH (var, placed) tn_map_put(cx, &plan.offsets, *var, ((slot *)tn_map_get(&homes, *var))->offset);
-    return plan;
+    /* Bytes may outnumber the limit on elements, so the type is made unchecked. */
+    if (p->in_region.count)
+        workspace =
+            tn_tensor_var(cx, "workspace", tn_make(cx, TN_HEADER(.kind = TN_TENSOR_TYPE, .dtype = TN_U8), &size, 1));
+    TN_EACH (home, p->in_region) (*home)->place.workspace = workspace;
+    TN_PUSH(cx, p->plan.workspaces, workspace);
+    p->in_region.count = 0;
+}
+
+tn_memory_plan tn_plan_memory(tn_ctx *cx, tn_node suite, bool returned) {
+    tn_node body = tn_suite_body(suite);
+    tn_nodes *mentioned = TN_NEW(cx, tn_nodes, (size_t)body->count);
+    tn_map last_user = {0};
+    for (int i = 0; i < body->count; i++) {
+        mentioned[i] = tn_collect(cx, body->at[i], TN_VAR);
+        TN_EACH (var, mentioned[i]) tn_map_put(cx, &last_user, *var, &mentioned[i]);
+    }
+    TN_EACH (result, *tn_suite_results(suite)) tn_map_put(cx, &last_user, *result, suite);
+
+    planner p = {.cx = cx};
+    for (int i = 0; i < body->count; i++) {
+        tn_node statement = body->at[i];
+        if (statement->kind == TN_BINDING && !(returned && tn_map_get(&last_user, tn_var_of(statement)) == suite))
+            place_tensor(&p, tn_var_of(statement));
+        TN_EACH (var, mentioned[i]) {
+            slot *home = tn_map_get(&p.plan.places, *var);
+            if (home && tn_map_get(&last_user, *var) == &mentioned[i]) TN_PUSH(cx, p.free, home);
+        }
+        if (tn_starts_region(statement)) close_region(&p);
+    }
+    close_region(&p);
+    return p.plan;
 }

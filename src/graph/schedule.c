@@ -12,7 +12,8 @@ static bool is_constant(const tn_map *constants, tn_node arg) {
 tn_map tn_constant_bindings(tn_ctx *cx, tn_node func) {
     tn_map constants = {0}, results = {0};
     TN_EACH (result, *tn_func_results(func)) tn_map_put(cx, &results, *result, *result);
-    TN_EACH (binding, *tn_func_body(func)) {
+    tn_nodes statements = tn_all_statements(cx, tn_func_body(func));
+    TN_EACH (binding, statements) {
         if ((*binding)->kind != TN_BINDING) continue;
         tn_node var = tn_var_of(*binding), call = tn_value_of(*binding);
         bool constant = tn_static_count(var->type) >= 0 && !tn_map_get(&results, var);
@@ -26,10 +27,9 @@ typedef struct {
     tn_ctx *cx;
     const tn_target *target;
     tn_map unscheduled, constants;
-    tn_map plans;  /* a callee's name and which of its arguments are constant -> its tn_plan */
-    tn_map packed; /* a packer's name and its arguments -> the variable that holds the result */
+    tn_map plans; /* a callee's name and which of its arguments are constant -> its tn_plan */
+
     tn_function_set functions;
-    tn_nodes body;
 } scheduler;
 
 static const tn_plan *plan_for(scheduler *s, tn_node binding) {
@@ -54,32 +54,42 @@ static const tn_plan *plan_for(scheduler *s, tn_node binding) {
     return plan;
 }
 
-static tn_node argument_for(scheduler *s, tn_node binding, const tn_operand *operand) {
-    tn_ctx *cx = s->cx;
+/* `known` maps a packer and its arguments to the variable that holds the result. */
+static tn_node argument_for(tn_ctx *cx, tn_nodes *body, tn_map *known, tn_node binding, const tn_operand *operand) {
     tn_nodes sources = {0};
     TN_EACH (position, operand->sources) TN_PUSH(cx, sources, tn_value_of(binding)->at[*position + 1]);
     if (!operand->packer) return sources.at[0];
     tn_node key = TN_LIST_OF(cx, operand->packer, tn_list(cx, sources.at, sources.count));
-    tn_node packed = tn_map_get(&s->packed, key), params = tn_func_params(operand->packer);
+    tn_node packed = tn_map_get(known, key), params = tn_func_params(operand->packer);
     if (packed) return packed;
     packed = tn_tensor_var(cx, "packed", params->at[params->count - 1]->type);
-    tn_bind_kernel_call(cx, &s->body, packed, operand->packer, sources, binding->name);
-    tn_map_put(cx, &s->packed, key, packed);
+    tn_bind_kernel_call(cx, body, packed, operand->packer, sources, binding->name);
+    tn_map_put(cx, known, key, packed);
     return packed;
+}
+
+static tn_node schedule_suite(void *state, tn_node suite) {
+    scheduler *s = state;
+    tn_ctx *cx = s->cx;
+    tn_nodes body = {0};
+    tn_map packed = {0};
+    TN_EACH (statement, *tn_suite_body(suite)) {
+        if ((*statement)->kind != TN_BINDING) {
+            TN_PUSH(cx, body,
+                    tn_is_control(*statement) ? tn_map_suites(cx, *statement, schedule_suite, s) : *statement);
+            continue;
+        }
+        const tn_plan *plan = plan_for(s, *statement);
+        tn_nodes args = {0};
+        TN_EACH (operand, plan->operands) TN_PUSH(cx, args, argument_for(cx, &body, &packed, *statement, operand));
+        tn_bind_kernel_call(cx, &body, tn_var_of(*statement), plan->func, args, (*statement)->name);
+    }
+    return tn_suite(cx, tn_list(cx, body.at, body.count), tn_suite_results(suite));
 }
 
 tn_node tn_schedule_kernels(tn_ctx *cx, tn_node module, const tn_target *target) {
     tn_node main = tn_find_function(module, "main");
     scheduler s = {cx, target, tn_functions_by_name(cx, module), .constants = tn_constant_bindings(cx, main)};
-    TN_EACH (statement, *tn_func_body(main)) {
-        if ((*statement)->kind != TN_BINDING) {
-            TN_PUSH(cx, s.body, *statement);
-            continue;
-        }
-        const tn_plan *plan = plan_for(&s, *statement);
-        tn_nodes args = {0};
-        TN_EACH (operand, plan->operands) TN_PUSH(cx, args, argument_for(&s, *statement, operand));
-        tn_bind_kernel_call(cx, &s.body, tn_var_of(*statement), plan->func, args, (*statement)->name);
-    }
-    return tn_finish_module(cx, s.functions.all, main, s.body, tn_func_results(main));
+    tn_node suite = schedule_suite(&s, tn_suite_of(cx, main));
+    return tn_finish_module(cx, s.functions.all, main, suite);
 }

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <string.h>
 
-static void execute(tn_frame *frame, tn_node statement);
-
 static void store(tn_frame *frame, tn_node statement) {
     tn_node buffer = tn_buffer_of(statement);
     const tn_array *array = tn_array_of(frame, buffer);
@@ -50,6 +48,25 @@ static void allocate(tn_frame *frame, tn_node buffer) {
     tn_set_array(frame, buffer, array);
 }
 
+static void allocate_output(tn_frame *frame, tn_node statement) {
+    tn_nodes *outputs = &frame->machine->outputs;
+    tn_array array = tn_array_like(frame, tn_var_of(statement)->type);
+    array.data = TN_NEW(frame->cx, char, tn_array_size(&array));
+    tn_poison(array.data, tn_array_size(&array));
+    tn_set_array(frame, tn_var_of(statement), array);
+    while (outputs->count <= statement->imm.i) TN_PUSH(frame->cx, *outputs, NULL);
+    outputs->at[statement->imm.i] = tn_constant_of(frame->cx, &array, array.data);
+}
+
+static void append(tn_frame *frame, tn_node statement) {
+    tn_node cell = statement->at[0];
+    const tn_array *tail = tn_array_of(frame, statement->at[2]);
+    int64_t kept = tn_evaluate_int(frame, statement->at[1]), size = kept + (int64_t)tn_array_size(tail);
+    require_range(frame, cell, kept, tn_array_of(frame, cell)->count + 1);
+    tn_set_array(frame, cell,
+                 (tn_array){tn_extend_cell(frame, cell, (size_t)kept, tail), TN_U8, 1, false, size, {size}});
+}
+
 static void view(tn_frame *frame, tn_node statement) {
     const tn_array *base = tn_array_of(frame, tn_view_base(statement));
     tn_array alias = tn_array_like(frame, tn_var_of(statement)->type);
@@ -65,7 +82,7 @@ static void view(tn_frame *frame, tn_node statement) {
 
 static void run_sequence(tn_frame *frame, tn_node sequence) {
     tn_mark mark = tn_arena_mark(&frame->cx->scratch);
-    TN_EACH (statement, *sequence) execute(frame, *statement);
+    TN_EACH (statement, *sequence) tn_execute_statement(frame, *statement);
     tn_arena_rewind(&frame->cx->scratch, mark);
 }
 
@@ -75,7 +92,7 @@ static void run_loop(tn_frame *frame, tn_node loop) {
     tn_scalar *counter = tn_scalar_slot(frame, tn_var_of(loop));
     for (int64_t i = 0; i < extent; i++) {
         counter->i = i;
-        execute(frame, tn_for_body(loop));
+        tn_execute_statement(frame, tn_for_body(loop));
     }
 }
 
@@ -88,12 +105,8 @@ static void run_block(tn_frame *frame, tn_node block) {
         require_range(frame, tn_var_of(*axis), value, tn_evaluate_int(frame, tn_axis_extent(*axis)));
         if ((*axis)->imm.i && value != 0) is_first = false;
     }
-    if (is_first && tn_block_init(block)) execute(frame, tn_block_init(block));
-    execute(frame, tn_block_body(block));
-}
-
-void tn_execute_assert(tn_frame *frame, tn_node assertion) {
-    if (!tn_evaluate_int(frame, tn_condition(assertion))) tn_fail(frame->cx, "%s", assertion->name);
+    if (is_first && tn_block_init(block)) tn_execute_statement(frame, tn_block_init(block));
+    tn_execute_statement(frame, tn_block_body(block));
 }
 
 void tn_execute_call(tn_frame *caller, tn_node call, const tn_array *result) {
@@ -115,7 +128,7 @@ void tn_execute_call(tn_frame *caller, tn_node call, const tn_array *result) {
     cx->where = where;
 }
 
-static void execute(tn_frame *frame, tn_node statement) {
+void tn_execute_statement(tn_frame *frame, tn_node statement) {
     switch (statement->kind) {
     case TN_SEQ: run_sequence(frame, statement); break;
     case TN_STORE:
@@ -130,11 +143,18 @@ static void execute(tn_frame *frame, tn_node statement) {
     case TN_FOR: run_loop(frame, statement); break;
     case TN_IF:
         if (tn_evaluate_int(frame, tn_condition(statement)))
-            execute(frame, tn_then(statement));
+            tn_execute_statement(frame, tn_then(statement));
         else if (tn_else(statement))
-            execute(frame, tn_else(statement));
+            tn_execute_statement(frame, tn_else(statement));
         break;
-    case TN_ASSERT: tn_execute_assert(frame, statement); break;
+    case TN_WHILE:
+        while (tn_evaluate_int(frame, tn_condition(statement))) tn_execute_statement(frame, tn_while_body(statement));
+        break;
+    case TN_ASSERT:
+        if (!tn_evaluate_int(frame, tn_condition(statement))) tn_fail(frame->cx, "%s", statement->name);
+        break;
+    case TN_OUTPUT: allocate_output(frame, statement); break;
+    case TN_APPEND: append(frame, statement); break;
     case TN_INVOKE: tn_execute_call(frame, statement, NULL); break;
     case TN_BLOCK: run_block(frame, statement); break;
     default: tn_bug(frame->cx, "in %s: a %s is not a statement", frame->func->name, tn_kinds[statement->kind].name);
@@ -143,6 +163,6 @@ static void execute(tn_frame *frame, tn_node statement) {
 
 void tn_execute(tn_frame *frame) {
     frame->running = true;
-    execute(frame, tn_func_body(frame->func));
+    tn_execute_statement(frame, tn_func_body(frame->func));
     frame->running = false;
 }

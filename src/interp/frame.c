@@ -2,6 +2,7 @@
 #include "interp/machine.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -74,6 +75,27 @@ const tn_array *tn_array_of(tn_frame *frame, tn_node tensor) {
 void tn_poison(void *data, size_t size) {
     static const unsigned char word[] = {0xa5, 0xa5, 0xfd, 0x7f};
     for (size_t i = 0; i < size; i++) ((unsigned char *)data)[i] = word[i % sizeof word];
+}
+
+char *tn_extend_cell(tn_frame *frame, tn_node cell, size_t kept, const tn_array *tail) {
+    tn_ctx *cx = frame->cx;
+    tn_machine *machine = frame->machine;
+    int *position = tn_map_get(&frame->cells, cell);
+    if (!position) {
+        tn_map_put(cx, &frame->cells, cell, position = TN_NEW(cx, int, 1));
+        *position = machine->values.count;
+        TN_PUSH(cx, machine->values, NULL);
+    }
+    char *data = realloc(machine->values.at[*position], kept + tn_array_size(tail) + 1);
+    if (!data) tn_fail(cx, "out of memory");
+    if (tail->count) memcpy(data + kept, tail->data, tn_array_size(tail));
+    return machine->values.at[*position] = data;
+}
+
+tn_node tn_constant_of(tn_ctx *cx, const tn_array *array, const void *data) {
+    tn_node extents[TN_MAX_RANK];
+    for (int axis = 0; axis < array->rank; axis++) extents[axis] = tn_int(cx, array->shape[axis]);
+    return tn_constant(cx, tn_tensor_type(cx, array->dtype, extents, array->rank), data);
 }
 
 tn_argument tn_argument_of(tn_frame *frame, tn_node operand) {

@@ -5,5 +5,6 @@
 #include "ir/node.h"
 
 /* Runs the module's function `name` on CONSTANTs and returns a LIST of CONSTANTs.
- * A tensor function is given its leading parameters, and the buffers that follow them are its results. */
+ * A tensor function is given its leading parameters, and the buffers that follow them are its results, and
+ * then those that it declares as outputs. */
 tn_node tn_interpret(tn_ctx *cx, tn_node module, const char *name, const tn_node *inputs, int count);

@@ -50,6 +50,7 @@ typedef struct {
     tn_arena arena;          /* frames and their tapes */
     tn_map frames;           /* function -> its frame */
     TN_ARRAY(void *) values; /* the data of graph values, from malloc; NULL once freed */
+    tn_nodes outputs;        /* CONSTANTs, from OUTPUT statements */
 } tn_machine;
 
 /* The variables of one function. Functions do not recurse, so each has one frame that all its calls reuse. */
@@ -58,9 +59,11 @@ typedef struct {
     tn_ctx *cx;
     tn_node func;
     tn_size_sources sizes;
-    tn_map scalars; /* variable -> tn_step */
-    tn_map arrays;  /* variable or CONSTANT -> tn_array */
-    tn_map tapes;   /* expression -> tn_tape */
+    tn_map scalars;  /* variable -> tn_step */
+    tn_map arrays;   /* variable or CONSTANT -> tn_array */
+    tn_map tapes;    /* expression -> tn_tape */
+    tn_map cells;    /* a buffer that holds memory from malloc -> its position in machine->values */
+    tn_map programs; /* binding -> its operator's statements */
     bool running;
 } tn_frame;
 
@@ -88,6 +91,10 @@ tn_array tn_array_like(tn_frame *frame, tn_node type);
 /* Fills memory with words that are NaN as floats and far out of range as indices. */
 void tn_poison(void *data, size_t size);
 
+/* Makes `cell` hold its first `kept` bytes and then a copy of `tail`. Returns all its bytes, which may have moved. */
+char *tn_extend_cell(tn_frame *frame, tn_node cell, size_t kept, const tn_array *tail);
+tn_node tn_constant_of(tn_ctx *cx, const tn_array *array, const void *data);
+
 typedef struct {
     const tn_array *array; /* NULL for a scalar */
     tn_dtype dtype;
@@ -102,7 +109,7 @@ void tn_bind_arguments(tn_frame *frame, const tn_argument *arguments, int count,
 /* execute.c */
 /* Runs a tensor function whose parameters are set. */
 void tn_execute(tn_frame *frame);
-void tn_execute_assert(tn_frame *frame, tn_node assertion);
+void tn_execute_statement(tn_frame *frame, tn_node statement);
 /* Runs an INVOKE, or a CALL_TIR into `result`. */
 void tn_execute_call(tn_frame *caller, tn_node call, const tn_array *result);
 

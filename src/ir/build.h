@@ -84,6 +84,7 @@ tn_node tn_view(tn_ctx *cx, tn_node alias, tn_node base, tn_node offset);
 tn_node tn_for(tn_ctx *cx, tn_loop_kind kind, tn_node var, tn_node body);
 /* Over [0, extent), which lies within the variable's range if it has one. */
 tn_node tn_for_extent_of(tn_ctx *cx, tn_loop_kind kind, tn_node var, tn_node extent, tn_node body);
+tn_node tn_while(tn_ctx *cx, tn_node condition, tn_node body);
 tn_node tn_if(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise);
 /* Also stands in a graph's body, as a condition on sizes. */
 tn_node tn_assert(tn_ctx *cx, tn_node condition, const char *message);
@@ -91,10 +92,20 @@ tn_node tn_assert(tn_ctx *cx, tn_node condition, const char *message);
 /* Functions.
  * A tensor function's parameters are buffers and scalars; a CALL_TIR passes its arguments and then its result.
  * A size that is no parameter is bound by the first parameter that has it as a whole extent.
- * A graph's body lists BINDINGs and ASSERTs. Its attributes "input_names" and "output_names" list the user's names. */
+ * A graph's body lists BINDINGs, ASSERTs, CHOOSEs, REPEATs, and BINDs of integers, which may be loaded from its
+ * tensors and then serve as sizes. Its attributes "input_names" and "output_names" list the user's names. */
 tn_node tn_tensor_func(tn_ctx *cx, const char *name, tn_node params, tn_node attrs, tn_node body);
 tn_node tn_graph_func(tn_ctx *cx, const char *name, tn_node params, tn_node attrs, tn_node body, tn_node results);
 tn_node tn_binding(tn_ctx *cx, tn_node var, tn_node value, const char *origin);
+tn_node tn_suite(tn_ctx *cx, tn_node body, tn_node results);
+/* Runs one of two SUITEs, and gives its results to `vars`. A suite may use all that is defined before it.
+ * `sizes` lists the sizes that this defines too: each stands as a whole extent of one of `vars`. */
+tn_node tn_choose(tn_ctx *cx, tn_node vars, tn_node sizes, tn_node condition, tn_node then, tn_node otherwise,
+                  const char *origin);
+/* The first of `vars` are carried: they take the `initial` values and then, while the very first (a bool of rank 0)
+ * holds, the results of `suite`, which may use them and their sizes. The other variables have rank 1 and a size of
+ * their own, and gather the elements of the remaining results from every run. `sizes` is as for tn_choose. */
+tn_node tn_repeat(tn_ctx *cx, tn_node vars, tn_node sizes, tn_node initial, tn_node suite, const char *origin);
 tn_node tn_module(tn_ctx *cx, const tn_node *functions, int count);
 tn_node tn_find_attr(tn_node func, const char *key);        /* the value, or NULL */
 tn_node tn_find_function(tn_node module, const char *name); /* or NULL */
@@ -106,3 +117,8 @@ typedef struct {
 typedef TN_ARRAY(tn_size_source) tn_size_sources;
 /* The sizes that the shapes of a function's parameters bind, in order. */
 tn_size_sources tn_implicit_sizes(tn_ctx *cx, tn_node func);
+/* For each of the sizes that a CHOOSE or REPEAT defines, the variable (as `param`) and the axis that it comes from. */
+tn_size_sources tn_control_size_sources(tn_ctx *cx, tn_node control);
+static inline tn_node tn_suite_of(tn_ctx *cx, tn_node graph) {
+    return tn_suite(cx, tn_func_body(graph), tn_func_results(graph));
+}

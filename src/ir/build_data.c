@@ -105,6 +105,20 @@ tn_node tn_binding(tn_ctx *cx, tn_node var, tn_node value, const char *origin) {
     return tn_make(cx, TN_HEADER(.kind = TN_BINDING, .name = origin), TN_NODES_OF(var, value));
 }
 
+tn_node tn_suite(tn_ctx *cx, tn_node body, tn_node results) {
+    return tn_make(cx, TN_HEADER(.kind = TN_SUITE), TN_NODES_OF(body, results));
+}
+
+tn_node tn_choose(tn_ctx *cx, tn_node vars, tn_node sizes, tn_node condition, tn_node then, tn_node otherwise,
+                  const char *origin) {
+    return tn_make(cx, TN_HEADER(.kind = TN_CHOOSE, .name = origin),
+                   TN_NODES_OF(vars, sizes, condition, then, otherwise));
+}
+
+tn_node tn_repeat(tn_ctx *cx, tn_node vars, tn_node sizes, tn_node initial, tn_node suite, const char *origin) {
+    return tn_make(cx, TN_HEADER(.kind = TN_REPEAT, .name = origin), TN_NODES_OF(vars, sizes, initial, suite));
+}
+
 tn_node tn_module(tn_ctx *cx, const tn_node *functions, int count) {
     return tn_make(cx, TN_HEADER(.kind = TN_MODULE), functions, count);
 }
@@ -135,5 +149,19 @@ tn_size_sources tn_implicit_sizes(tn_ctx *cx, tn_node func) {
             TN_PUSH(cx, sources, (tn_size_source){extent, p, axis});
         }
     }
+    return sources;
+}
+
+static tn_size_source find_source(tn_ctx *cx, tn_node vars, tn_node size) {
+    for (int i = 0; i < vars->count; i++) {
+        int axis = tn_position(vars->at[i]->type->at, tn_rank(vars->at[i]), size);
+        if (axis >= 0) return (tn_size_source){size, i, axis};
+    }
+    tn_fail(cx, "the size '%s' is the extent of none of the variables that define it", size->name);
+}
+
+tn_size_sources tn_control_size_sources(tn_ctx *cx, tn_node control) {
+    tn_size_sources sources = {0};
+    TN_EACH (size, *tn_control_sizes(control)) TN_PUSH(cx, sources, find_source(cx, tn_control_vars(control), *size));
     return sources;
 }

@@ -58,6 +58,10 @@ tn_node tn_for_extent_of(tn_ctx *cx, tn_loop_kind kind, tn_node var, tn_node ext
     return make(cx, TN_FOR, kind, TN_NODES_OF(var, extent, TN_SEQ_OF(cx, body)));
 }
 
+tn_node tn_while(tn_ctx *cx, tn_node condition, tn_node body) {
+    return make(cx, TN_WHILE, 0, TN_NODES_OF(condition, TN_SEQ_OF(cx, body)));
+}
+
 tn_node tn_if(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise) {
     if (condition->kind == TN_INT) return TN_SEQ_OF(cx, condition->imm.i ? then : otherwise);
     return make(cx, TN_IF, 0, TN_NODES_OF(condition, TN_SEQ_OF(cx, then), otherwise ? TN_SEQ_OF(cx, otherwise) : NULL));

@@ -62,15 +62,18 @@ enum {
     X(LOAD,         "load",         "te*",    TN_EXPR)                /* the last index may be a vector */ \
     X(MASKED_LOAD,  "masked_load",  "tee",    TN_EXPR)                /* buffer, index, mask; other lanes are zero */ \
     X(REDUCE,       "reduce",       "ev*",    TN_EXPR)                /* imm.i: the combining kind; see tn_reduce */ \
-    /* Statements. What BIND, ALLOC and VIEW define lasts to the end of the enclosing SEQ. */ \
+    /* Statements. What BIND, ALLOC, OUTPUT and VIEW define lasts to the end of the enclosing SEQ. */ \
     X(SEQ,          "seq",          "s*",     TN_STMT) \
     X(STORE,        "store",        "tee*",   TN_STMT)                /* buffer, value, indices */ \
     X(MASKED_STORE, "masked_store", "teee",   TN_STMT)                /* buffer, value, index, mask */ \
     X(PREFETCH,     "prefetch",     "te",     TN_STMT)                /* into L2; the index may be out of range */ \
     X(BIND,         "bind",         "ve",     TN_STMT) \
     X(ALLOC,        "alloc",        "v",      TN_STMT)                /* imm.i: a tn_scope; not initialised */ \
+    X(OUTPUT,       "output",       "v",      TN_STMT)                /* allocates the host function's result imm.i */ \
+    X(APPEND,       "append",       "tet",    TN_STMT)                /* cell, bytes to keep, tensor to copy after them */ \
     X(VIEW,         "view",         "vte",    TN_STMT)                /* alias, base, offset in the alias's elements */ \
     X(FOR,          "for",          "ves",    TN_STMT)                /* from 0 to the extent; imm.i: a tn_loop_kind */ \
+    X(WHILE,        "while",        "es",     TN_STMT) \
     X(IF,           "if",           "esS",    TN_STMT) \
     X(ASSERT,       "assert",       "e",      TN_STMT)                /* name: the message */ \
     X(INVOKE,       "invoke",       "nn*",    TN_STMT)                /* callee STRING, arguments; name: the origin */ \
@@ -84,6 +87,9 @@ enum {
     X(CALL,         "call",         "N*",     0)                      /* type; imm.p: the tn_op; all its arguments */ \
     X(CALL_TIR,     "call_tir",     "nn*",    0)                      /* type; callee STRING, arguments */ \
     X(BINDING,      "binding",      "vn",     0)                      /* name: the origin, the user's name for it */ \
+    X(SUITE,        "suite",        "ll",     0)                      /* body, results: a graph within a graph */ \
+    X(CHOOSE,       "choose",       "llenn",  0)                      /* see tn_choose; name: the origin */ \
+    X(REPEAT,       "repeat",       "llln",   0)                      /* see tn_repeat; name: the origin */ \
     X(GRAPH_FUNC,   "function",     "llll",   TN_UNIQUE)              /* parameters, attributes, body, results; name */ \
     X(MODULE,       "module",       "n*",     TN_UNIQUE)              /* functions */
 /* clang-format on */
@@ -101,7 +107,7 @@ extern const tn_kind_info tn_kinds[];
  * All take and give floats; nearbyint rounds ties to even. */
 /* clang-format off */
 #define TN_MATH_FUNCTIONS(X) \
-    X(EXP, exp, 1) X(LOG, log, 1) X(ERF, erf, 1) X(TANH, tanh, 1) X(SQRT, sqrt, 1) X(FABS, fabs, 1) \
+    X(EXP, exp, 1) X(LOG, log, 1) X(ERF, erf, 1) X(ERFC, erfc, 1) X(TANH, tanh, 1) X(SQRT, sqrt, 1) X(FABS, fabs, 1) \
     X(FLOOR, floor, 1) X(CEIL, ceil, 1) X(TRUNC, trunc, 1) X(NEARBYINT, nearbyint, 1) \
     X(SIN, sin, 1) X(COS, cos, 1) X(LOG1P, log1p, 1) X(EXPM1, expm1, 1) X(POW, pow, 2) X(FMA, fma, 3)
 /* clang-format on */
@@ -120,7 +126,8 @@ typedef enum { TN_SERIAL, TN_PARALLEL, TN_VECTORIZED, TN_UNROLLED } tn_loop_kind
 typedef enum {
     TN_GLOBAL, /* in the call's workspace */
     TN_LOCAL,  /* of constant size, in registers or on the stack */
-    TN_TASK    /* scratch of one iteration of a parallel loop, whose size is known before that loop */
+    TN_TASK,   /* scratch of one iteration of a parallel loop, whose size is known before that loop */
+    TN_CELL    /* bytes that APPEND replaces and extends, which ends the views of them */
 } tn_scope;
 
 typedef const struct tn_node_data *tn_node;
@@ -159,8 +166,10 @@ static inline bool tn_is_tensor(tn_node node) { return node->type != NULL; }
 static inline bool tn_is_int(tn_node node, int64_t value) { return node->kind == TN_INT && node->imm.i == value; }
 static inline bool tn_is_literal(tn_node node) { return node->kind == TN_INT || node->kind == TN_FLOAT; }
 static inline bool tn_is_definition(tn_node statement) {
-    return statement->kind == TN_BIND || statement->kind == TN_ALLOC || statement->kind == TN_VIEW;
+    return statement->kind == TN_BIND || statement->kind == TN_ALLOC || statement->kind == TN_OUTPUT ||
+           statement->kind == TN_VIEW;
 }
+static inline bool tn_is_control(tn_node node) { return node->kind == TN_CHOOSE || node->kind == TN_REPEAT; }
 static inline int tn_rank(tn_node tensor) { return tensor->type->count; }
 static inline tn_node tn_dim(tn_node tensor, int axis) { return tensor->type->at[axis]; }
 
@@ -178,5 +187,8 @@ TN_FIELD(condition, 0) TN_FIELD(then, 1) TN_FIELD(else, 2) /* of an IF, SELECT o
 TN_FIELD(block_axes, 0) TN_FIELD(block_reads, 1) TN_FIELD(block_writes, 2)
 TN_FIELD(block_where, 3) TN_FIELD(block_init, 4) TN_FIELD(block_body, 5)
 TN_FIELD(axis_extent, 1) TN_FIELD(axis_value, 2)
+TN_FIELD(while_body, 1) TN_FIELD(suite_body, 0) TN_FIELD(suite_results, 1)
+TN_FIELD(control_vars, 0) TN_FIELD(control_sizes, 1) TN_FIELD(control_input, 2) /* of a CHOOSE or REPEAT */
+enum { TN_FIRST_SUITE = 3 };
 TN_FIELD(func_params, 0) TN_FIELD(func_attrs, 1) TN_FIELD(func_body, 2) TN_FIELD(func_results, 3)
     /* clang-format on */

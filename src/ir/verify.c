@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "ir/build.h"
+#include "ir/walk.h"
 
 /* Definitions form a stack, so while one is in scope all those before it are too. */
 typedef struct definition {
@@ -212,6 +212,8 @@ static void check_types(const verifier *v, tn_node node) {
     case TN_STORE: check_access(v, node, at[1]->dtype, at + 2, node->count - 2); break;
     case TN_MASKED_STORE: check_access(v, node, at[1]->dtype, at + 2, 1); break;
     case TN_PREFETCH: require(v, is_scalar_integer(at[1]), node, "a scalar integer index"); break;
+    case TN_OUTPUT: require(v, tn_is_tensor(at[0]) && node->imm.i >= 0, node, "a buffer and a position"); break;
+    case TN_APPEND: require_dtype(v, node, "the count of bytes", at[1]->dtype, TN_I64); break;
     case TN_ALLOC:
         require(v, tn_is_tensor(at[0]), node, "a buffer");
         require(v, node->imm.i != TN_LOCAL || tn_static_count(at[0]->type) >= 0, node, "a constant size to be local");
@@ -225,6 +227,7 @@ static void check_types(const verifier *v, tn_node node) {
         require_dtype(v, node, "the extent", at[1]->dtype, at[0]->dtype);
         break;
     case TN_IF:
+    case TN_WHILE:
     case TN_ASSERT: require_condition(v, node, at[0], 1); break;
     case TN_BLOCK:
         if (tn_block_where(node)) require_condition(v, node, tn_block_where(node), 1);
@@ -300,6 +303,73 @@ static void check_block(verifier *v, tn_node block) {
     close_scope(v, outer);
 }
 
+static void check_tensors(verifier *v, tn_node list, tn_node owner) {
+    TN_EACH (tensor, *list) {
+        require(v, *tensor && is_operand(*tensor), owner, "tensors as results");
+        check(v, *tensor);
+    }
+}
+
+static void check_graph(verifier *v, tn_node body, tn_node results, tn_node owner) {
+    const definition *outer = v->innermost;
+    TN_EACH (statement, *body) {
+        tn_kind kind = *statement ? (*statement)->kind : TN_LIST;
+        require(v, kind == TN_BINDING || kind == TN_ASSERT || kind == TN_BIND || kind == TN_CHOOSE || kind == TN_REPEAT,
+                owner, "a body of bindings, assertions, branches and loops");
+        check(v, *statement);
+    }
+    check_tensors(v, results, owner);
+    close_scope(v, outer);
+}
+
+/* The first `count` of `values` must suit the variables, but for the extents that the statement defines. */
+static void check_assignable(verifier *v, tn_node control, tn_node values, int count) {
+    tn_node sizes = tn_control_sizes(control);
+    for (int i = 0; i < values->count; i++) {
+        tn_node var = tn_control_vars(control)->at[i], value = values->at[i];
+        require_dtype(v, control, "a value", value->dtype, var->dtype);
+        require(v, tn_rank(var) == (i < count ? tn_rank(value) : 1), control, "values of its variables' ranks");
+        for (int axis = 0; axis < tn_rank(var); axis++) {
+            bool defined = tn_position(sizes->at, sizes->count, tn_dim(var, axis)) >= 0;
+            require(v, defined || (i < count && tn_dim(var, axis) == tn_dim(value, axis)), control,
+                    "a size of its own for each extent that varies");
+        }
+    }
+}
+
+/* Defines the variables from `first` up to `end`, with their sizes. */
+static void define_merged(verifier *v, tn_node control, int first, int end) {
+    tn_size_sources sources = tn_control_size_sources(v->cx, control);
+    TN_EACH (source, sources)
+        if (source->param >= first && source->param < end) define(v, source->size);
+    for (int i = first; i < end; i++) define(v, tn_control_vars(control)->at[i]);
+}
+
+static void check_control(verifier *v, tn_node control) {
+    tn_node vars = tn_control_vars(control), input = tn_control_input(control);
+    bool repeats = control->kind == TN_REPEAT;
+    TN_EACH (var, *vars) require(v, *var && (*var)->kind == TN_VAR && tn_is_tensor(*var), control, "tensor variables");
+    if (repeats) {
+        require(v,
+                input->count && input->count <= vars->count && tn_is_bool(vars->at[0]->dtype) && !tn_rank(vars->at[0]),
+                control, "a variable for each initial value, the first a bool of rank 0");
+        check_tensors(v, input, control);
+        check_assignable(v, control, input, input->count);
+        define_merged(v, control, 0, input->count);
+    } else {
+        check(v, input);
+        require_condition(v, control, input, 1);
+    }
+    for (int i = TN_FIRST_SUITE; i < control->count; i++) {
+        tn_node suite = control->at[i];
+        require(v, suite->kind == TN_SUITE && tn_suite_results(suite)->count == vars->count, control,
+                "suites with a result for each variable");
+        check_graph(v, tn_suite_body(suite), tn_suite_results(suite), suite);
+        check_assignable(v, control, tn_suite_results(suite), repeats ? input->count : vars->count);
+    }
+    define_merged(v, control, repeats ? input->count : 0, vars->count);
+}
+
 static void check_scopes(verifier *v, tn_node node) {
     const definition *outer = v->innermost;
     switch (node->kind) {
@@ -318,6 +388,7 @@ static void check_scopes(verifier *v, tn_node node) {
         define(v, tn_var_of(node));
         break;
     case TN_BIND:
+    case TN_OUTPUT:
     case TN_ALLOC:
     case TN_VIEW:
     case TN_BLOCK_AXIS:
@@ -335,6 +406,8 @@ static void check_scopes(verifier *v, tn_node node) {
         TN_EACH (operand, *node)
             if (*operand) check_value(v, *operand, node);
         break;
+    case TN_CHOOSE:
+    case TN_REPEAT: check_control(v, node); break;
     case TN_BLOCK: check_block(v, node); break;
     case TN_REDUCE: reject(v, "a reduction must be a block with an init, not a 'reduce' node");
     default: TN_EACH (child, *node) check_scoped(v, *child);
@@ -380,15 +453,7 @@ static void check_function(verifier *v) {
         check(v, tn_func_body(func));
         return;
     }
-    TN_EACH (statement, *tn_func_body(func)) {
-        require(v, *statement && ((*statement)->kind == TN_BINDING || (*statement)->kind == TN_ASSERT), func,
-                "a body of bindings and assertions");
-        check(v, *statement);
-    }
-    TN_EACH (result, *tn_func_results(func)) {
-        require(v, *result && is_operand(*result), func, "tensors as results");
-        check(v, *result);
-    }
+    check_graph(v, tn_func_body(func), tn_func_results(func), func);
 }
 
 void tn_verify(tn_ctx *cx, tn_node module) {

@@ -138,6 +138,8 @@ static bool note_variables(tn_ctx *cx, tn_node node, void *state) {
         TN_PUSH(cx, uses->used, node);
     }
     if (tn_kinds[node->kind].children[0] == 'v') tn_map_put(cx, &uses->bound, tn_var_of(node), node);
+    for (int list = 0; tn_is_control(node) && list < 2; list++)
+        TN_EACH (var, *node->at[list]) tn_map_put(cx, &uses->bound, *var, node);
     for (int i = 1; node->kind == TN_REDUCE && i < node->count; i++) {
         tn_map_put(cx, &uses->bound, node->at[i], node);
         tn_visit(cx, node->at[i]->extent, note_variables, state);
@@ -152,6 +154,26 @@ tn_nodes tn_free_vars(tn_ctx *cx, tn_node root) {
     TN_EACH (var, uses.used)
         if (!tn_map_get(&uses.bound, *var)) TN_PUSH(cx, unbound, *var);
     return unbound;
+}
+
+static void add_statements(tn_ctx *cx, tn_node body, tn_nodes *all) {
+    TN_EACH (statement, *body) {
+        TN_PUSH(cx, *all, *statement);
+        for (int i = TN_FIRST_SUITE; tn_is_control(*statement) && i < (*statement)->count; i++)
+            add_statements(cx, tn_suite_body((*statement)->at[i]), all);
+    }
+}
+
+tn_nodes tn_all_statements(tn_ctx *cx, tn_node body) {
+    tn_nodes all = {0};
+    add_statements(cx, body, &all);
+    return all;
+}
+
+tn_node tn_map_suites(tn_ctx *cx, tn_node control, tn_node (*replace)(void *, tn_node), void *state) {
+    for (int i = TN_FIRST_SUITE; i < control->count; i++)
+        control = tn_with_child(cx, control, i, replace(state, control->at[i]));
+    return control;
 }
 
 int tn_position(const tn_node *nodes, int count, tn_node node) {

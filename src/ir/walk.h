@@ -35,6 +35,10 @@ tn_nodes tn_collect(tn_ctx *cx, tn_node root, tn_kind kind);
 bool tn_contains(tn_ctx *cx, tn_node root, tn_node part);
 /* The variables used but not bound in `root`, in order of appearance; those in the shapes of tensors too. */
 tn_nodes tn_free_vars(tn_ctx *cx, tn_node root);
+/* The statements of a graph's body and of the suites within it, in order. */
+tn_nodes tn_all_statements(tn_ctx *cx, tn_node body);
+/* `control` with each of its suites replaced. */
+tn_node tn_map_suites(tn_ctx *cx, tn_node control, tn_node (*replace)(void *state, tn_node suite), void *state);
 /* The position of `node` among `nodes`, or -1. */
 int tn_position(const tn_node *nodes, int count, tn_node node);
 

@@ -1,5 +1,6 @@
-/* Writes f32 exp, log, erf and tanh as plain arithmetic, so that they vectorise and inline. The coefficients are
- * minimax fits of the relative error; each result is within 5e-7 of the true one, relatively, and keeps NaN. */
+/* Writes f32 exp, log, erf, erfc and tanh as plain arithmetic, so that they vectorise and inline. The coefficients are
+ * minimax fits of the relative error; each result keeps NaN and, but for erfc, is within 1e-6 of the true one,
+ * relatively. */
 #include "lower/lower.h"
 
 #include <math.h>
@@ -47,18 +48,23 @@ static tn_node power_of_two(formula *f, tn_node biased_exponent) {
     return tn_reinterpret(f->cx, TN_F32, tn_binary(f->cx, TN_SHIFT_LEFT, biased_exponent, bits(f, 23)));
 }
 
-/* e^x = 2^n * e^r. Scaling in two halves reaches denormals and infinity, and at the lower clamp a half is exactly 0,
- * so masked attention scores do not take the slow path that denormals cost on some CPUs. */
-static tn_node expand_exp(formula *f, tn_node x) {
+/* The e^r of e^x = 2^n * e^r. Adding `rounder`, which is 1.5 * 2^23 plus a bias, leaves n and that bias in the low bits
+ * of `*biased`. */
+static tn_node exp_fraction(formula *f, tn_node x, double rounder, tn_node *biased) {
     static const double series[] = {0.00829028369, 0.0418980991, 0.166676376, 0.499991483, 0.999999707, 1};
-    const double rounder = 0x1.8p23 + 2 * 127; /* adding it leaves n and two exponent biases in the low bits */
-    tn_ctx *cx = f->cx;
-    x = named(f, "x", clamp(f, x, -176, 89));
     tn_node rounded = named(f, "rounded", multiply_add(f, x, real(f, M_LOG2E), real(f, rounder)));
-    tn_node n = named(f, "n", tn_sub(cx, rounded, real(f, rounder))), r = named(f, "r", add_ln2_times(f, x, n, -1));
-    tn_node whole = tn_reinterpret(cx, TN_I32, rounded), half = tn_binary(cx, TN_SHIFT_RIGHT, whole, bits(f, 1));
-    tn_node scaled = tn_mul(cx, POLYNOMIAL(f, r, series), power_of_two(f, half));
-    return tn_mul(cx, scaled, power_of_two(f, tn_sub(cx, whole, half)));
+    tn_node n = named(f, "n", tn_sub(f->cx, rounded, real(f, rounder))), r = named(f, "r", add_ln2_times(f, x, n, -1));
+    *biased = tn_reinterpret(f->cx, TN_I32, rounded);
+    return POLYNOMIAL(f, r, series);
+}
+
+/* Scaling in two halves reaches denormals and infinity, and at the lower clamp a half is exactly 0, so masked attention
+ * scores do not take the slow path that denormals cost on some CPUs. */
+static tn_node expand_exp(formula *f, tn_node x) {
+    tn_ctx *cx = f->cx;
+    tn_node whole, fraction = exp_fraction(f, named(f, "x", clamp(f, x, -176, 89)), 0x1.8p23 + 2 * 127, &whole);
+    tn_node half = tn_binary(cx, TN_SHIFT_RIGHT, whole, bits(f, 1));
+    return tn_mul(cx, tn_mul(cx, fraction, power_of_two(f, half)), power_of_two(f, tn_sub(cx, whole, half)));
 }
 
 /* log x = n * ln 2 + log m, with m between the square roots of 1/2 and 2. */
@@ -95,6 +101,21 @@ static tn_node expand_erf(formula *f, tn_node x) {
     return odd_rational(f, x, 4.2, p, q, TN_COUNT(p));
 }
 
+/* The exponential of a polynomial: within 1e-6 of the true value, and 3e-4 relatively until it leaves the normal
+ * floats. */
+static tn_node expand_erfc(formula *f, tn_node x) {
+    static const double logarithm[] = {-9.35493459e-09, 3.61501586e-07, -5.26631303e-06, 2.85745524e-05, 0.000120008939,
+                                       -0.00292720894,  0.0222018606,   -0.104373071,    -0.636238411,   -1.12840831};
+    const double rounder = 0x1.8p23 + 127, underflow = 9.24; /* where the biased exponent has just reached 0 */
+    tn_ctx *cx = f->cx;
+    x = named(f, "x", x);
+    tn_node size = named(f, "size", tn_min(cx, TN_MATH_OF(cx, FABS, x), real(f, underflow)));
+    tn_node power = named(f, "power", tn_mul(cx, POLYNOMIAL(f, size, logarithm), size)), biased;
+    tn_node fraction = exp_fraction(f, power, rounder, &biased);
+    tn_node tail = named(f, "tail", tn_mul(cx, fraction, power_of_two(f, biased)));
+    return tn_select(cx, tn_lt(cx, x, real(f, 0)), tn_sub(cx, real(f, 2), tail), tail);
+}
+
 static tn_node expand_tanh(formula *f, tn_node x) {
     static const double p[] = {1.33546359e-08, 2.06090616e-05, 0.00349558675, 0.133810244, 1};
     static const double q[] = {7.77654717e-07, 0.000328563265, 0.0258769768, 0.4671434, 1};
@@ -105,6 +126,7 @@ static tn_node expand(tn_rewriter *rewriter, tn_node node) {
     static tn_node (*const expansions[TN_MATH_COUNT])(formula *, tn_node) = {[TN_MATH_EXP] = expand_exp,
                                                                              [TN_MATH_LOG] = expand_log,
                                                                              [TN_MATH_ERF] = expand_erf,
+                                                                             [TN_MATH_ERFC] = expand_erfc,
                                                                              [TN_MATH_TANH] = expand_tanh};
     node = tn_rewrite_children(rewriter, node);
     if (node->kind != TN_MATH) return node;

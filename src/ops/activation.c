@@ -65,9 +65,10 @@ static tn_node ramp_gated(tn_ctx *cx, tn_node x) {
     return tn_mul(cx, x, tn_min(cx, tn_times(cx, tn_plus(cx, x, 3), 1.0 / 6), tn_like(cx, x, 1)));
 }
 
+/* 1 + erf(u) is erfc(-u), which does not cancel. */
 static tn_node erf_gated(tn_ctx *cx, tn_node x) {
-    x = at_least(cx, x, -9);
-    return tn_mul(cx, tn_times(cx, x, 0.5), tn_plus(cx, TN_MATH_OF(cx, ERF, tn_times(cx, x, M_SQRT1_2)), 1));
+    x = at_least(cx, x, -40);
+    return tn_mul(cx, tn_times(cx, x, 0.5), TN_MATH_OF(cx, ERFC, tn_times(cx, x, -M_SQRT1_2)));
 }
 
 /* (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which is cheaper and does not cancel. */

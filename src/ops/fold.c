@@ -83,5 +83,5 @@ tn_node tn_fold(tn_graph *graph, tn_node call) {
     tn_graph trial = {.cx = cx};
     tn_node value = tn_op_of(call)->expand ? tn_op_of(call)->expand(&trial, call) : NULL;
     if (value) return value->kind == TN_VAR ? NULL : value;
-    return fold_elements(cx, call, (int)count);
+    return tn_op_of(call)->element ? fold_elements(cx, call, (int)count) : NULL;
 }

@@ -33,7 +33,7 @@ tn_node tn_typed_call(tn_graph *graph, const tn_op *op, const tn_node *args, int
 /* The operand that `call` merely copies, or NULL: a cast to the same type, a slice of everything, x * 1... */
 static tn_node copied_operand(tn_ctx *cx, tn_node call) {
     const tn_op *op = tn_op_of(call);
-    if (op->expand) return NULL;
+    if (op->expand || op->program) return NULL;
     tn_node index[TN_MAX_RANK], element = NULL;
     tn_nodes operands = tn_operands(cx, call);
     TN_EACH (operand, operands) {
@@ -58,8 +58,27 @@ static bool arguments_are_constant(const tn_graph *graph, tn_node parent) {
     return true;
 }
 
+static void remember(tn_graph *graph, tn_node key, tn_node value) {
+    tn_map_put(graph->cx, &graph->emitted, key, value);
+    TN_PUSH(graph->cx, graph->remembered, key);
+}
+
+/* Sizes from data could make a count of elements wrap round, which floats do not. */
+static void require_countable(tn_graph *graph, tn_node type) {
+    tn_ctx *cx = graph->cx;
+    bool suspect = false;
+    tn_nodes sizes = graph->from_data.count ? tn_collect(cx, type, TN_VAR) : (tn_nodes){0};
+    TN_EACH (size, sizes) suspect = suspect || tn_map_get(&graph->from_data, *size);
+    if (!suspect) return;
+    tn_node count = tn_number(cx, TN_F64, 1);
+    TN_EACH (extent, *type) count = tn_mul(cx, count, tn_cast(cx, TN_F64, tn_max(cx, *extent, tn_int(cx, 1))));
+    tn_require(graph, tn_le(cx, count, tn_number(cx, TN_F64, (double)TN_SIZE_LIMIT)),
+               "a tensor would have more than 2^40 elements");
+}
+
 tn_node tn_bind_call(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
+    require_countable(graph, call->type);
     tn_node var = tn_tensor_var(cx, "lv", call->type), binding = tn_binding(cx, var, call, graph->origin);
     TN_PUSH(cx, graph->body, binding);
     tn_map_put(cx, &graph->definitions, var, binding);
@@ -79,13 +98,13 @@ tn_node tn_emit(tn_graph *graph, const tn_op *op, const tn_node *args, int count
     if (!value) value = tn_fold(graph, call);
     if (!value && graph->expands && op->expand) value = op->expand(graph, call);
     if (!value) value = tn_bind_call(graph, call);
-    tn_map_put(cx, &graph->emitted, call, value);
+    remember(graph, call, value);
     return value;
 }
 
 void tn_add_assert(tn_graph *graph, tn_node assertion) {
     if (tn_map_get(&graph->emitted, tn_condition(assertion))) return;
-    tn_map_put(graph->cx, &graph->emitted, tn_condition(assertion), assertion);
+    remember(graph, tn_condition(assertion), assertion);
     TN_PUSH(graph->cx, graph->body, assertion);
 }
 
@@ -118,28 +137,73 @@ bool tn_is_constant(const tn_graph *graph, tn_node value) {
     return value->kind == TN_CONSTANT || tn_map_get(&graph->constants, value);
 }
 
-static void mark_needed(tn_ctx *cx, tn_map *needed, tn_node node) {
-    if (node && node->kind == TN_VAR) tn_map_put(cx, needed, node, node);
-    if (node && (node->kind == TN_LIST || node->kind == TN_CALL || node->kind == TN_CALL_TIR))
-        TN_EACH (child, *node) mark_needed(cx, needed, *child);
+void tn_add_graph_statement(tn_graph *graph, tn_node statement) {
+    if (statement->kind == TN_BIND) tn_map_put(graph->cx, &graph->from_data, tn_var_of(statement), statement);
+    TN_PUSH(graph->cx, graph->body, statement);
+}
+
+static tn_node bind_once(tn_graph *graph, tn_node var, tn_node value) {
+    tn_node known = tn_map_get(&graph->emitted, value);
+    if (known) return known;
+    tn_add_graph_statement(graph, tn_bind(graph->cx, var, value));
+    remember(graph, value, var);
+    return var;
+}
+
+tn_node tn_read_int(tn_graph *graph, tn_node tensor, int64_t position) {
+    tn_ctx *cx = graph->cx;
+    tn_node index[TN_MAX_RANK], limit = tn_int(cx, 2 * TN_SIZE_LIMIT);
+    tn_require(graph, tn_lt(cx, tn_int(cx, position), tn_element_count(cx, tensor->type)),
+               "a tensor has too few elements to read number %lld", (long long)position);
+    tn_unflatten_index(cx, tensor->type, tn_int(cx, position), index);
+    tn_node value = tn_simplify(cx, tn_cast(cx, TN_I64, tn_load(cx, tensor, index)));
+    if (tensor->kind != TN_VAR) return value;
+    return bind_once(graph, tn_var(cx, "n", TN_I64),
+                     tn_min(cx, tn_max(cx, value, tn_sub(cx, tn_int(cx, 0), limit)), limit));
+}
+
+tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what) {
+    tn_ctx *cx = graph->cx;
+    value = tn_simplify(cx, value);
+    tn_require(graph, tn_and(cx, tn_le(cx, tn_int(cx, 0), value), tn_lt(cx, value, tn_int(cx, TN_SIZE_LIMIT))),
+               "%s must be from 0 to 2^40 - 1", what);
+    if (value->kind == TN_INT || (value->kind == TN_VAR && value->extent)) return value;
+    return bind_once(graph, tn_size_var(cx, "size"), value);
+}
+
+static bool mark_needed(tn_ctx *cx, tn_node node, void *needed) {
+    if (node->kind == TN_VAR) tn_map_put(cx, needed, node, node);
+    return true;
+}
+
+/* The statements from `first` on, less the bindings that neither the others nor `results` need. */
+static tn_node live_statements(tn_graph *graph, int first, tn_node results) {
+    tn_ctx *cx = graph->cx;
+    tn_map needed = {0};
+    int count = graph->body.count - first, kept = count;
+    tn_node *live = TN_NEW(cx, tn_node, (size_t)count);
+    tn_visit(cx, results, mark_needed, &needed);
+    for (int i = graph->body.count - 1; i >= first; i--) {
+        tn_node statement = graph->body.at[i];
+        if (statement->kind == TN_BINDING && !tn_map_get(&needed, tn_var_of(statement))) continue;
+        tn_visit(cx, statement, mark_needed, &needed);
+        live[--kept] = statement;
+    }
+    return tn_list(cx, live + kept, count - kept);
+}
+
+tn_suite_start tn_open_suite(const tn_graph *graph) {
+    return (tn_suite_start){graph->body.count, graph->remembered.count};
+}
+
+tn_node tn_close_suite(tn_graph *graph, tn_suite_start start, tn_node results) {
+    tn_node suite = tn_suite(graph->cx, live_statements(graph, start.statements, results), results);
+    graph->body.count = start.statements;
+    while (graph->remembered.count > start.remembered)
+        tn_map_put(graph->cx, &graph->emitted, graph->remembered.at[--graph->remembered.count], NULL);
+    return suite;
 }
 
 tn_node tn_graph_finish(tn_graph *graph, const char *name, tn_node params, tn_node attrs, tn_node results) {
-    tn_ctx *cx = graph->cx;
-    tn_mark mark = tn_arena_mark(&cx->scratch);
-    tn_map needed = {.in_scratch = true};
-    int count = graph->body.count, first = count;
-    tn_node *kept = TN_SCRATCH(cx, tn_node, (size_t)count + 1);
-    mark_needed(cx, &needed, results);
-    for (int i = count - 1; i >= 0; i--) {
-        tn_node statement = graph->body.at[i];
-        if (statement->kind == TN_BINDING) {
-            if (!tn_map_get(&needed, tn_var_of(statement))) continue;
-            mark_needed(cx, &needed, tn_value_of(statement));
-        }
-        kept[--first] = statement;
-    }
-    tn_node body = tn_list(cx, kept + first, count - first);
-    tn_arena_rewind(&cx->scratch, mark);
-    return tn_graph_func(cx, name, params, attrs, body, results);
+    return tn_graph_func(graph->cx, name, params, attrs, live_statements(graph, 0, results), results);
 }

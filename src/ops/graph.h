@@ -8,11 +8,13 @@ struct tn_graph {
     tn_ctx *cx;
     const char *origin; /* the user's name for what is being emitted; goes on each binding */
     tn_nodes body;
-    tn_map definitions; /* variable -> its BINDING */
-    tn_map emitted;     /* CALL -> its value, and condition -> its ASSERT */
-    tn_map constants;   /* the variables that depend on no input and no size */
-    tn_map shared;      /* a small CONSTANT, or a LIST of its contents -> the first that was equal to it */
-    bool expands;       /* whether tn_emit expands composite operators */
+    tn_map definitions;  /* variable -> its BINDING */
+    tn_map emitted;      /* CALL -> its value, and condition -> its ASSERT */
+    tn_map constants;    /* the variables that depend on no input and no size */
+    tn_map shared;       /* a small CONSTANT, or a LIST of its contents -> the first that was equal to it */
+    tn_nodes remembered; /* the keys of `emitted`, in order */
+    tn_map from_data;    /* the integers that were read from tensors */
+    bool expands;        /* whether tn_emit expands composite operators */
 };
 
 /* The typed CALL, with defaults for the arguments that are NULL or left off. Nothing is folded or bound. */
@@ -33,6 +35,23 @@ tn_node tn_definition(const tn_graph *graph, tn_node value);
 tn_node tn_defined_by(const tn_graph *graph, tn_node value, const tn_op *op);
 /* Whether `value` is a CONSTANT, or is computed from such alone. */
 bool tn_is_constant(const tn_graph *graph, tn_node value);
+
+/* An element of an integer or bool tensor, by its row-major position, as an int64 that shapes and `int` arguments may
+ * use. One that is not known when compiling is read at run time, and clamped to 2^41 either way, past any size. */
+tn_node tn_read_int(tn_graph *graph, tn_node tensor, int64_t position);
+/* An int64 expression as a size of its own, which keeps later shapes simple. Requires it to be in the range of sizes.
+ */
+tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what);
+/* Adds a BIND, CHOOSE or REPEAT. */
+void tn_add_graph_statement(tn_graph *graph, tn_node statement);
+
+typedef struct {
+    int statements, remembered;
+} tn_suite_start;
+/* What is emitted between these two goes to a SUITE, for tn_choose or tn_repeat, and is unknown outside it. */
+tn_suite_start tn_open_suite(const tn_graph *graph);
+tn_node tn_close_suite(tn_graph *graph, tn_suite_start start, tn_node results);
+
 /* The GRAPH_FUNC, without the bindings that the results do not need. */
 tn_node tn_graph_finish(tn_graph *graph, const char *name, tn_node params, tn_node attrs, tn_node results);
 

@@ -19,6 +19,9 @@ typedef struct tn_op {
     tn_node (*infer)(tn_graph *graph, tn_node call);
     /* The result's element at `index`, from tn_load of the operands. A REDUCE may stand only at the top. */
     tn_node (*element)(tn_ctx *cx, tn_node call, const tn_node *index);
+    /* In place of `element`, where elements cannot be found one by one, as in a sort: statements that fill the buffer
+     * `result` from tn_load of the operands. They are compiled as they are, so they mark their own parallel loops. */
+    tn_node (*program)(tn_ctx *cx, tn_node call, tn_node result);
     /* Emits simpler operators with the same result. Where it is absent or returns NULL, `element` applies. */
     tn_node (*expand)(tn_graph *graph, tn_node call);
     /* Optional: a better way to get the result, which tn_emit always takes unless it is NULL. */

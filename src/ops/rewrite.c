@@ -39,46 +39,72 @@ tn_node tn_emit_with_arg(tn_graph *graph, tn_node value, int position, tn_node a
 }
 
 static tn_node new_value(tn_rewriter *walk, tn_node node) {
-    if (node->kind == TN_LIST || node->kind == TN_CALL || node->kind == TN_CALL_TIR)
-        return tn_rewrite_children(walk, node);
     tn_node value = tn_map_get(walk->state, node);
-    return value ? value : node;
+    return value ? value : tn_rewrite_children(walk, node);
 }
 
-static void rewrite_binding(tn_graph_rewriter *rewriter, tn_node binding, tn_graph_rule *rule) {
+static void rewrite_binding(tn_graph_rewriter *rewriter, tn_node binding) {
     tn_graph *graph = &rewriter->graph;
     tn_ctx *cx = graph->cx;
     cx->where = graph->origin = binding->name;
     tn_node value = tn_rewrite(cx, tn_value_of(binding), new_value, &rewriter->values);
     if (value->kind == TN_CALL_TIR) value = tn_bind_call(graph, value);
     if (value->kind == TN_CALL) {
-        tn_node replacement = rule ? rule(rewriter, value) : NULL;
+        tn_node replacement = rewriter->rule ? rewriter->rule(rewriter, value) : NULL;
         value = replacement ? replacement : tn_emit(graph, tn_op_of(value), value->at, value->count);
     }
     tn_map_put(cx, &rewriter->values, tn_var_of(binding), value);
     add_users(rewriter, value, recorded_users(rewriter, tn_var_of(binding)));
 }
 
-static tn_node rewrite_function(tn_graph_rewriter *rewriter, tn_node func, tn_graph_rule *rule) {
+static tn_node with_new_values(tn_graph_rewriter *rewriter, tn_node node) {
+    return tn_rewrite(rewriter->graph.cx, node, new_value, &rewriter->values);
+}
+
+static tn_node rewrite_suite(void *state, tn_node suite);
+
+/* Returns the new results. What other statements use counts as having many users, so no rule moves it into them. */
+static tn_node rewrite_body(tn_graph_rewriter *rewriter, tn_node body, tn_node results) {
     tn_graph *graph = &rewriter->graph;
     tn_ctx *cx = graph->cx;
     const char *where = cx->where;
-    TN_EACH (statement, *tn_func_body(func))
+    TN_EACH (statement, *body) {
         if ((*statement)->kind == TN_BINDING) count_uses_by(rewriter, tn_value_of(*statement));
-    count_uses_by(rewriter, tn_func_results(func));
-    TN_EACH (statement, *tn_func_body(func)) {
-        if ((*statement)->kind == TN_BINDING)
-            rewrite_binding(rewriter, *statement, rule);
-        else
-            tn_add_assert(graph, *statement);
+        tn_nodes captured = (*statement)->kind == TN_BINDING ? (tn_nodes){0} : tn_free_vars(cx, *statement);
+        TN_EACH (var, captured) add_users(rewriter, *var, 2);
+    }
+    count_uses_by(rewriter, results);
+    TN_EACH (each, *body) {
+        tn_node statement = *each;
+        if (statement->kind == TN_BINDING) {
+            rewrite_binding(rewriter, statement);
+        } else if (statement->kind == TN_ASSERT) {
+            tn_add_assert(graph, statement);
+        } else if (statement->kind == TN_BIND) {
+            tn_add_graph_statement(graph, with_new_values(rewriter, statement));
+        } else {
+            statement = tn_with_child(cx, statement, 2, with_new_values(rewriter, tn_control_input(statement)));
+            tn_add_graph_statement(graph, tn_map_suites(cx, statement, rewrite_suite, rewriter));
+        }
     }
     cx->where = where;
-    tn_node results = tn_rewrite(cx, tn_func_results(func), new_value, &rewriter->values);
-    return tn_graph_finish(graph, func->name, tn_func_params(func), tn_func_attrs(func), results);
+    return with_new_values(rewriter, results);
+}
+
+static tn_node rewrite_suite(void *state, tn_node suite) {
+    tn_graph_rewriter *rewriter = state;
+    tn_suite_start start = tn_open_suite(&rewriter->graph);
+    return tn_close_suite(&rewriter->graph, start,
+                          rewrite_body(rewriter, tn_suite_body(suite), tn_suite_results(suite)));
+}
+
+static tn_node rewrite_function(tn_graph_rewriter *rewriter, tn_node func) {
+    tn_node results = rewrite_body(rewriter, tn_func_body(func), tn_func_results(func));
+    return tn_graph_finish(&rewriter->graph, func->name, tn_func_params(func), tn_func_attrs(func), results);
 }
 
 tn_node tn_rewrite_graph(tn_ctx *cx, tn_node func, tn_graph_rule *rule) {
-    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx}}, func, rule);
+    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx}, .rule = rule}, func);
 }
 
 tn_node tn_rewrite_graphs(tn_ctx *cx, tn_node module, tn_graph_rule *rule) {
@@ -89,5 +115,5 @@ tn_node tn_rewrite_graphs(tn_ctx *cx, tn_node module, tn_graph_rule *rule) {
 }
 
 tn_node tn_expand_composites(tn_ctx *cx, tn_node func) {
-    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx, .expands = true}}, func, NULL);
+    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx, .expands = true}}, func);
 }

@@ -4,10 +4,11 @@
 
 #include "ops/graph.h"
 
-typedef struct {
+typedef struct tn_graph_rewriter {
     tn_graph graph; /* the new one; its origin is that of the call at hand */
     tn_map values;  /* old variable -> new value */
     tn_map users;   /* old or new variable -> its count of users */
+    tn_node (*rule)(struct tn_graph_rewriter *, tn_node call);
 } tn_graph_rewriter;
 
 /* Gets each CALL in order, with operands from the new graph. Returns the value to use for it, or NULL to keep it. */

@@ -80,6 +80,15 @@ static void put_if(tn_printer *p, tn_node branch) {
     put_suite(p, tn_else(branch));
 }
 
+/* The condition is computed anew each time, so no part of it may be named beforehand. */
+static void put_while(tn_printer *p, tn_node loop) {
+    tn_put_preamble(p, NULL, 0);
+    tn_put_indent(p);
+    tn_put(p, "while ");
+    tn_put_value(p, tn_condition(loop));
+    put_suite(p, tn_while_body(loop));
+}
+
 static bool spans_its_loop(const tn_printer *p, tn_node axis) {
     return tn_map_get(&p->loop_extents, tn_axis_value(axis)) == tn_axis_extent(axis);
 }
@@ -172,6 +181,8 @@ static void put_buffer_definition(tn_printer *p, tn_node definition, const char 
             tn_put(p, ", elem_offset=");
             tn_put_value(p, tn_view_offset(definition));
         }
+    } else if (definition->kind == TN_OUTPUT) {
+        tn_put(p, ", position=%d", (int)definition->imm.i);
     } else if (definition->imm.i != TN_GLOBAL) {
         tn_put(p, ", scope=\"%s\"", tn_scope_spellings[definition->imm.i]);
     }
@@ -193,6 +204,7 @@ static void put_simple_statement(tn_printer *p, tn_node statement, const char *a
         tn_put_value(p, tn_value_of(statement));
         break;
     case TN_ALLOC: put_buffer_definition(p, statement, allocator); break;
+    case TN_OUTPUT: put_buffer_definition(p, statement, "output_buffer"); break;
     case TN_VIEW: put_buffer_definition(p, statement, "decl_buffer"); break;
     case TN_ASSERT:
         tn_put(p, "assert ");
@@ -218,6 +230,7 @@ void tn_put_statement(tn_printer *p, tn_node statement) {
         break;
     case TN_FOR: put_loops(p, statement); break;
     case TN_IF: put_if(p, statement); break;
+    case TN_WHILE: put_while(p, statement); break;
     case TN_BLOCK: put_block(p, statement); break;
     default: put_simple_statement(p, statement, "alloc_buffer");
     }

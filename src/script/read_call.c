@@ -141,6 +141,7 @@ void tn_refuse_statement(tn_reader *r, tn_syntax statement) {
                                         [TN_PY_UPDATE] = "an update in place",
                                         [TN_PY_FOR] = "'for'",
                                         [TN_PY_IF] = "'if'",
+                                        [TN_PY_WHILE] = "'while'",
                                         [TN_PY_WITH] = "'with'",
                                         [TN_PY_ASSERT] = "'assert'",
                                         [TN_PY_RETURN] = "'return'",

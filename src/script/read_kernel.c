@@ -42,6 +42,20 @@ static tn_value read_alloc(tn_reader *r, const tn_builtin_call *call) {
     return tn_node_value(r, buffer);
 }
 
+static tn_value read_output(tn_reader *r, const tn_builtin_call *call) {
+    tn_node buffer = new_buffer(r, &call->at[0], &call->at[1]);
+    tn_wide position = tn_as_kind(r, &call->at[2], TN_VALUE_INT)->integer;
+    if (position < 0 || position > INT16_MAX) tn_refuse(r, &call->at[2], "expected a position from 0 to %d", INT16_MAX);
+    add_statement(r, call, tn_make(r->cx, TN_HEADER(.kind = TN_OUTPUT, .imm.i = (int64_t)position), &buffer, 1));
+    return tn_node_value(r, buffer);
+}
+
+static tn_value read_append(tn_reader *r, const tn_builtin_call *call) {
+    tn_node cell = tn_as_buffer(r, &call->at[0]), kept = tn_as_size(r, &call->at[1]),
+            tail = tn_as_buffer(r, &call->at[2]);
+    return add_statement(r, call, tn_make(r->cx, TN_HEADER(.kind = TN_APPEND), TN_NODES_OF(cell, kept, tail)));
+}
+
 static tn_value read_view(tn_reader *r, const tn_builtin_call *call) {
     tn_node alias = new_buffer(r, &call->at[0], &call->at[1]), base = tn_as_buffer(r, &call->at[2]);
     tn_node offset = tn_is_given(&call->at[3]) ? tn_as_size(r, &call->at[3]) : tn_int(r->cx, 0);
@@ -195,6 +209,8 @@ const tn_builtin tn_kernel_builtins[] = {
     {"T.decl_buffer", "shape dtype? data elem_offset? align?", read_view, 0},
     {"T.masked_load", "buffer index mask", read_masked_load, 0},
     {"T.masked_store", "buffer value index mask", read_masked_store, 0},
+    {"T.output_buffer", "shape dtype position", read_output, 0},
+    {"T.append", "cell kept tensor", read_append, 0},
     {"T.prefetch", "buffer index", read_prefetch, 0},
     {"T.evaluate", "value", read_evaluate, 0},
     {"range", "start stop? step?", read_loop, TN_SERIAL},

@@ -118,6 +118,11 @@ static void read_if(tn_reader *r, tn_syntax statement) {
     tn_add_statement(r, tn_if(r->cx, condition, then, otherwise));
 }
 
+static void read_while(tn_reader *r, tn_syntax statement) {
+    tn_node condition = read_condition(r, statement->at[0]), body = read_suite(r, statement->at[1], NULL);
+    tn_add_statement(r, tn_while(r->cx, condition, body));
+}
+
 static void read_block(tn_reader *r, const char *name, tn_syntax suite) {
     tn_ctx *cx = r->cx;
     tn_block_header header = {0};
@@ -166,6 +171,7 @@ tn_node tn_read_statements(tn_reader *r, tn_syntax suite, tn_block_header *block
         case TN_PY_UPDATE: read_update(r, *statement); break;
         case TN_PY_FOR: read_for(r, *statement); break;
         case TN_PY_IF: read_if(r, *statement); break;
+        case TN_PY_WHILE: read_while(r, *statement); break;
         case TN_PY_WITH: read_with(r, *statement); break;
         case TN_PY_ASSERT: read_assert(r, *statement); break;
         default: tn_read_effect(r, *statement);

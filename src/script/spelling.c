@@ -30,7 +30,8 @@ static const tn_operator operators[] = {
 
 const char *const tn_loop_spellings[] = {
     [TN_SERIAL] = "range", [TN_PARALLEL] = "T.parallel", [TN_VECTORIZED] = "T.vectorized", [TN_UNROLLED] = "T.unroll"};
-const char *const tn_scope_spellings[] = {[TN_GLOBAL] = "global", [TN_LOCAL] = "local", [TN_TASK] = "task"};
+const char *const tn_scope_spellings[] = {
+    [TN_GLOBAL] = "global", [TN_LOCAL] = "local", [TN_TASK] = "task", [TN_CELL] = "cell"};
 
 const tn_operator *tn_operator_named(const char *token) {
     for (int i = 0; i < TN_COUNT(operators); i++)

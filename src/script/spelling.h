@@ -37,7 +37,7 @@ const tn_operator *tn_operator_for(tn_kind kind, tn_dtype operands);
 bool tn_operator_accepts(const tn_operator *op, tn_dtype operands);
 
 extern const char *const tn_loop_spellings[TN_UNROLLED + 1];
-extern const char *const tn_scope_spellings[TN_TASK + 1];
+extern const char *const tn_scope_spellings[TN_CELL + 1];
 #define TN_CONSTANTS_KEY "ir.GenericConst"
 
 bool tn_is_python_keyword(const char *name);

@@ -44,8 +44,8 @@ static bool accept(parser *p, const char *symbol) {
 }
 
 static _Noreturn void fail_expected(parser *p, const char *wanted) {
-    static const char *const unsupported[] = {"while", "break", "continue", "try",   "raise",    "lambda", "yield",
-                                              "del",   "is",    "global",   "async", "nonlocal", "**",     ":="};
+    static const char *const unsupported[] = {"break", "continue", "try",   "raise",    "lambda", "yield", "del",
+                                              "is",    "global",   "async", "nonlocal", "**",     ":="};
     static const char *const found[] = {[TN_TOKEN_END] = "the end of the text",
                                         [TN_TOKEN_NEWLINE] = "the end of the line",
                                         [TN_TOKEN_INDENT] = "an indented line",
@@ -332,6 +332,12 @@ static tn_syntax for_statement(parser *p) {
     return make(p, TN_PY_FOR, keyword, CHILDREN(target, range, body));
 }
 
+static tn_syntax while_statement(parser *p) {
+    tn_token keyword = take(p);
+    tn_syntax condition = expression(p), body = suite(p);
+    return make(p, TN_PY_WHILE, keyword, CHILDREN(condition, body));
+}
+
 static tn_syntax with_statement(parser *p) {
     tn_token keyword = take(p);
     tn_syntax context = expression(p);
@@ -363,6 +369,7 @@ static tn_syntax definition(parser *p) {
 static void statement(parser *p, children *statements) {
     tn_syntax compound = sees(p, "if")                                        ? if_statement(p)
                          : sees(p, "for")                                     ? for_statement(p)
+                         : sees(p, "while")                                   ? while_statement(p)
                          : sees(p, "with")                                    ? with_statement(p)
                          : sees(p, "@") || sees(p, "def") || sees(p, "class") ? definition(p)
                                                                               : NULL;

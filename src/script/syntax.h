@@ -36,6 +36,7 @@ typedef enum {
     TN_PY_UPDATE, /* target, value; text: the operator before the = */
     TN_PY_FOR,    /* target, range, body */
     TN_PY_IF,     /* condition, body, [else] */
+    TN_PY_WHILE,  /* condition, body */
     TN_PY_WITH,   /* context, body */
     TN_PY_ASSERT, /* condition, [message] */
     TN_PY_RETURN, /* [value] */

@@ -21,7 +21,7 @@ static void every_operator_is_well_formed(graph_case *t) {
     static const tn_op *const ops[] = {TN_OPS(AS_ADDRESS)};
     for (int i = 0; i < TN_COUNT(ops); i++) {
         assert_ptr_equal(tn_find_op(tn_op_signature(t->cx, ops[i])->name), ops[i]);
-        assert_true(ops[i]->infer && (ops[i]->element || ops[i]->expand));
+        assert_true(ops[i]->infer && (ops[i]->element || ops[i]->program || ops[i]->expand));
     }
     assert_null(tn_find_op("nn.conv"));
     assert_ptr_equal(tn_op_signature(t->cx, &tn_op_layer_norm)->params.at[4].fallback, REAL(1e-5));

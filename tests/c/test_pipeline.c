@@ -69,7 +69,9 @@ static tn_node new_input(example *e, const tn_node *extents, int rank) {
 static tn_node new_operand(example *e, const tn_node *extents, int rank) {
     bool fixed = true;
     for (int i = 0; i < rank; i++) {
-        if (extents[i]->kind != TN_INT && extents[i]->kind != TN_VAR) return NULL;
+        if (extents[i]->kind != TN_INT &&
+            tn_position(e->params.at[0]->type->at, tn_rank(e->params.at[0]), extents[i]) < 0)
+            return NULL;
         fixed = fixed && extents[i]->kind == TN_INT;
     }
     return fixed && pick(e, 4) ? random_constant(e, extents, rank) : new_input(e, extents, rank);
@@ -215,6 +217,74 @@ static tn_node gather(example *e, tn_node x) {
     return TN_EMIT(&e->graph, take, x, tn_constant(cx, tn_tensor_type(cx, TN_I64, &count, 1), picks), tn_int(cx, axis));
 }
 
+static tn_node running_sum(example *e, tn_node x) {
+    tn_node axis = tn_int(e->cx, pick(e, tn_rank(x))), exclusive = tn_bool(e->cx, pick(e, 2));
+    return TN_EMIT(&e->graph, cumsum, x, axis, exclusive, tn_bool(e->cx, pick(e, 2)));
+}
+
+/* An int64 of rank 0 that is known only at run time. */
+static tn_node hidden_int(example *e, int64_t value) {
+    tn_node constant = tn_scalar_tensor(e->cx, tn_int(e->cx, value)), input = tn_tensor_var(e->cx, "n", constant->type);
+    TN_PUSH(e->cx, e->params, input);
+    TN_PUSH(e->cx, e->inputs, constant);
+    return input;
+}
+
+static tn_node known_size(example *e, tn_node size, int64_t value) {
+    TN_PUSH(e->cx, e->sizes, size);
+    TN_PUSH(e->cx, e->size_values, tn_int(e->cx, value));
+    return size;
+}
+
+static tn_node slice_from_data(example *e, tn_node x) {
+    int64_t end = pick(e, 9) - 2;
+    tn_node bound = known_size(e, tn_read_int(&e->graph, hidden_int(e, end), 0), end),
+            axis = TN_INTS(e->cx, pick(e, tn_rank(x)));
+    return TN_EMIT(&e->graph, strided_slice, x, axis, TN_INTS(e->cx, 0), TN_LIST_OF(e->cx, bound));
+}
+
+/* A variable like `x`, but with a size of its own for the first extent. */
+static tn_node with_open_extent(example *e, tn_node x, int64_t value) {
+    tn_node type = tn_with_child(e->cx, x->type, 0, known_size(e, tn_size_var(e->cx, "rows"), value));
+    return tn_tensor_var(e->cx, "merged", type);
+}
+
+static tn_node branch(example *e, tn_node x) {
+    tn_ctx *cx = e->cx;
+    int doubles = pick(e, 2);
+    tn_node condition = tn_eq(cx, tn_read_int(&e->graph, hidden_int(e, doubles), 0), tn_int(cx, 1));
+    tn_suite_start start = tn_open_suite(&e->graph);
+    tn_node then =
+        tn_close_suite(&e->graph, start, TN_LIST_OF(cx, TN_EMIT(&e->graph, concat, TN_LIST_OF(cx, x, unary(e, x)))));
+    tn_node otherwise = tn_close_suite(&e->graph, start, TN_LIST_OF(cx, pick(e, 2) ? x : unary(e, x)));
+    tn_node merged = with_open_extent(e, x, actual(e, tn_dim(x, 0)) * (1 + doubles));
+    tn_add_graph_statement(&e->graph, tn_choose(cx, TN_LIST_OF(cx, merged), TN_LIST_OF(cx, tn_dim(merged, 0)),
+                                                condition, then, otherwise, NULL));
+    return merged;
+}
+
+/* Each step lengthens what it carries by x, and gathers what it started from. */
+static tn_node loop(example *e, tn_node x) {
+    tn_ctx *cx = e->cx;
+    tn_graph *graph = &e->graph;
+    int64_t steps = pick(e, 3);
+    tn_node limit = hidden_int(e, steps), zero = tn_scalar_tensor(cx, tn_int(cx, 0)),
+            starts = TN_EMIT(graph, less, zero, limit);
+    tn_node running = tn_tensor_var(cx, "running", starts->type), step = tn_tensor_var(cx, "step", zero->type);
+    tn_node carried = with_open_extent(e, x, actual(e, tn_dim(x, 0)) * (1 + steps));
+    tn_node gathered =
+        with_open_extent(e, random_constant(e, TN_NODES_OF(tn_int(cx, 1))), count_of(e, x) * steps * (steps + 1) / 2);
+    tn_suite_start start = tn_open_suite(graph);
+    tn_node next = TN_EMIT(graph, add, step, tn_scalar_tensor(cx, tn_int(cx, 1))),
+            goes_on = TN_EMIT(graph, less, next, limit);
+    tn_node longer = TN_EMIT(graph, concat, TN_LIST_OF(cx, unary(e, carried), x));
+    tn_node suite = tn_close_suite(graph, start, TN_LIST_OF(cx, goes_on, next, longer, carried));
+    tn_node sizes = TN_LIST_OF(cx, tn_dim(carried, 0), tn_dim(gathered, 0));
+    tn_add_graph_statement(graph, tn_repeat(cx, TN_LIST_OF(cx, running, step, carried, gathered), sizes,
+                                            TN_LIST_OF(cx, starts, zero, x), suite, NULL));
+    return pick(e, 2) ? carried : gathered;
+}
+
 static tn_node first_input(example *e) {
     tn_node extents[4];
     int rank = pick(e, 2) ? 4 : 1 + pick(e, 3);
@@ -238,8 +308,8 @@ static tn_node numbered_names(tn_ctx *cx, const char *key, int count) {
 
 static void make_graph(example *e) {
     static tn_node (*const steps[])(example *, tn_node) = {
-        unary,   binary,    binary,    matmul,    matmul,  convolution, convolution, convolution,
-        pooling, reduction, reduction, transpose, reshape, slice,       assemble,    gather};
+        unary,     binary,    binary,  matmul, matmul,   convolution, convolution, convolution,     pooling, reduction,
+        reduction, transpose, reshape, slice,  assemble, gather,      running_sum, slice_from_data, branch,  loop};
     tn_ctx *cx = e->cx;
     tn_node x = first_input(e);
     TN_PUSH(cx, e->values, x);
@@ -277,7 +347,7 @@ static void check_native_code(example *e, const tn_target *target, tn_node expec
     for (int i = 0; i < e->inputs.count; i++) {
         int64_t shape[TN_MAX_RANK];
         for (int axis = 0; axis < tn_rank(e->inputs.at[i]); axis++) shape[axis] = tn_dim(e->inputs.at[i], axis)->imm.i;
-        inputs[i] = tn_new_tensor(cx, TN_F32, shape, tn_rank(e->inputs.at[i]));
+        inputs[i] = tn_new_tensor(cx, e->inputs.at[i]->dtype, shape, tn_rank(e->inputs.at[i]));
         memcpy(inputs[i].data, e->inputs.at[i]->imm.p, tn_constant_size(e->inputs.at[i]));
     }
     const tenon_tensor *outputs = tn_run_model(cx, model, inputs, e->inputs.count);

@@ -55,7 +55,7 @@ int32_t tenon_entry(tn_call *call, const void *const *inputs, const int64_t *siz
     closure c = {call, inputs[0], inputs[1], NULL, NULL, NULL};
     c.doubled = tn_rt_output(call, 0, shape);
     c.picked = tn_rt_output(call, 1, shape);
-    c.workspace = tn_rt_alloc(call, bytes + extra_workspace);
+    c.workspace = tn_rt_alloc(call, 0, bytes + extra_workspace, 0);
     if (!c.doubled || !c.picked || !c.workspace) return 1;
     return tn_rt_launch(call, pick, &c, sizes[0], WIDTH * sizeof(float)) ||
            tn_rt_step(call, 0, sizes[0] * WIDTH, bytes);
@@ -250,11 +250,11 @@ static void the_workspace_is_kept_between_runs(void **state) {
     extra_workspace = 8 << 20;
     assert_runs();
     const tn_workspace *workspace = model->workspaces;
-    const char *memory = workspace->values.first->memory;
+    const char *memory = workspace->values.at->memory;
     assert_int_equal((uintptr_t)memory % (2 << 20), 0);
     extra_workspace = 0;
     assert_runs();
-    assert_true(model->workspaces == workspace && !workspace->next && workspace->values.first->memory == memory);
+    assert_true(model->workspaces == workspace && !workspace->next && workspace->values.at->memory == memory);
 }
 
 static void *count_wrong_runs(void *counter) {

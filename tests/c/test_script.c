@@ -92,7 +92,7 @@ TN_TEST(an_error_shows_its_line_with_a_caret) {
 
 TN_TEST(faults_in_kernels_are_named) {
     static const char *const faults[][2] = {
-        {"while True: pass", "3:5: 'while' is not supported"},
+        {"try: pass", "3:5: 'try' is not supported"},
         {"A[0] = T.cta_id(4)", "3:12: T.cta_id is not supported"},
         {"A[0] = 2 ** 3", "'**' is not supported"},
         {"return 1", "'return' is not supported here"},

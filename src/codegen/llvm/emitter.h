@@ -15,6 +15,7 @@ typedef struct {
     TN_ARRAY(tn_weight) weights;
     size_t weight_bytes;
     TN_ARRAY(tn_step_info) steps;
+    int sites;  /* places that allocate workspace */
     int serial; /* numbers globals */
 } tn_llvm_module;
 
@@ -36,6 +37,8 @@ typedef struct {
     tn_llvm_scope *scope;
     int stores;             /* rises wherever memory may have changed */
     tn_map scratch_offsets; /* in a task: buffer -> its place in %scratch */
+    tn_map sites;           /* a buffer in the workspace -> the number of its site, as an operand */
+    tn_map cells;           /* those of them that are cells */
     bool in_task;
     bool has_views; /* so two buffers may overlap */
 } tn_llvm_function;

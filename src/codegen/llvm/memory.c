@@ -82,7 +82,9 @@ static const char *strided_load(tn_llvm_function *f, tn_node buffer, tn_node ind
 
 const char *tn_llvm_load(tn_llvm_function *f, tn_node load) {
     tn_ctx *cx = f->cx;
-    tn_node buffer = tn_buffer_of(load), index = load->at[1];
+    tn_node buffer = tn_buffer_of(load);
+    /* The host function's buffers keep their shapes. */
+    tn_node index = tn_rank(buffer) == 1 ? load->at[1] : tn_flat_index(cx, buffer->type, load->at + 1);
     tn_node mask = load->kind == TN_MASKED_LOAD ? load->at[2] : all_lanes(cx, index);
     int64_t step = step_of(index);
     if (load->kind == TN_MASKED_LOAD && load->dtype.lanes == 1)

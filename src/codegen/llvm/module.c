@@ -15,32 +15,15 @@ static const char *array_element(tn_llvm_function *f, const char *type, const ch
     return tn_llvm_value(f, "getelementptr %s, ptr %s, i64 %d", type, array, index);
 }
 
-static void bind_output(tn_llvm_function *f, tn_node output, int index) {
-    for (int axis = 0; axis < tn_rank(output); axis++) {
-        const char *extent = tn_llvm_typed(f, tn_cast(f->cx, TN_I64, tn_dim(output, axis)));
-        tn_llvm_line(f, "store %s, ptr %s", extent, array_element(f, "i64", "%shape", axis));
-    }
-    const char *arguments = tn_format(f->cx, "ptr %%call, i32 %d, ptr %%shape", index);
-    const char *data = tn_llvm_call(f, "ptr", "tn_rt_output", "ptr, i32, ptr", arguments);
-    tn_llvm_return_if(f, tn_llvm_value(f, "icmp eq ptr %s, null", data));
-    tn_llvm_define(f, output, data);
-}
-
-static void write_entry(tn_llvm_module *module, tn_node host, int input_count, tn_nodes sizes) {
+static void write_entry(tn_llvm_module *module, tn_node host, tn_nodes sizes) {
     tn_llvm_function f = tn_llvm_begin(module, "tenon_entry");
-    tn_node params = tn_func_params(host), body = tn_func_body(host);
-    tn_append(f.cx, &f.allocas, "  %%shape = alloca [%d x i64]\n", TN_MAX_RANK);
-    for (int i = 0; i < input_count; i++)
+    tn_node params = tn_func_params(host);
+    for (int i = 0; i < params->count; i++)
         tn_llvm_define(&f, params->at[i],
                        tn_llvm_value(&f, "load ptr, ptr %s", array_element(&f, "ptr", "%inputs", i)));
     for (int i = 0; i < sizes.count; i++)
         tn_llvm_define(&f, sizes.at[i], tn_llvm_value(&f, "load i64, ptr %s", array_element(&f, "i64", "%sizes", i)));
-    /* The outputs' shapes make sense only once the leading conditions on the sizes hold. */
-    const tn_node *statements = body->kind == TN_SEQ ? body->at : &body;
-    int count = body->kind == TN_SEQ ? body->count : 1, done = 0;
-    while (done < count && statements[done]->kind == TN_ASSERT) tn_llvm_stmt(&f, statements[done++]);
-    for (int i = input_count; i < params->count; i++) bind_output(&f, params->at[i], i - input_count);
-    while (done < count) tn_llvm_stmt(&f, statements[done++]);
+    tn_llvm_stmt(&f, tn_func_body(host));
     tn_llvm_end(&f, "hidden", "ptr %call, ptr %inputs, ptr %sizes");
 }
 
@@ -64,10 +47,14 @@ static tn_model_info describe(const tn_llvm_module *module, tn_node host, tn_nod
     tn_node inputs = tn_find_attr(host, "input_names"), outputs = tn_find_attr(host, "output_names");
     const char **size_names = TN_NEW(cx, const char *, (size_t)sizes.count);
     for (int i = 0; i < sizes.count; i++) size_names[i] = sizes.at[i]->name;
+    tn_node *results = TN_NEW(cx, tn_node, (size_t)outputs->count);
+    tn_nodes declared = tn_collect(cx, host, TN_OUTPUT);
+    TN_EACH (output, declared) results[(*output)->imm.i] = tn_var_of(*output);
     tn_node workspace = tn_int(cx, 0);
     tn_nodes allocations = tn_collect(cx, host, TN_ALLOC);
     TN_EACH (allocation, allocations)
-        workspace = tn_add(cx, workspace, tn_byte_count(cx, tn_var_of(*allocation)->type));
+        if ((*allocation)->imm.i == TN_GLOBAL)
+            workspace = tn_add(cx, workspace, tn_byte_count(cx, tn_var_of(*allocation)->type));
     return (tn_model_info){
         .target = module->target->name,
         .features = module->target->features,
@@ -76,7 +63,7 @@ static tn_model_info describe(const tn_llvm_module *module, tn_node host, tn_nod
         .size_count = sizes.count,
         .step_count = module->steps.count,
         .inputs = describe_tensors(cx, tn_func_params(host)->at, inputs, sizes),
-        .outputs = describe_tensors(cx, tn_func_params(host)->at + inputs->count, outputs, sizes),
+        .outputs = describe_tensors(cx, results, outputs, sizes),
         .size_names = size_names,
         .steps = module->steps.at,
         .weight_bytes = (int64_t)module->weight_bytes,
@@ -92,7 +79,7 @@ tn_program tn_generate_llvm(tn_ctx *cx, tn_node module, const tn_target *target)
     TN_EACH (source, sources) TN_PUSH(cx, sizes, source->size);
     TN_EACH (func, *module)
         if (*func != host) write_kernel(&m, *func);
-    write_entry(&m, host, tn_find_attr(host, "input_names")->count, sizes);
+    write_entry(&m, host, sizes);
     int vector_bits = 8 * target->vector_bytes;
     tn_append(cx, &m.functions,
               "@tenon_weights = external hidden constant i8\n%s\n"

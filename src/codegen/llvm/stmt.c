@@ -65,6 +65,62 @@ static void branch(tn_llvm_function *f, tn_node statement) {
     tn_llvm_start_block(f, labels[2]);
 }
 
+static void while_loop(tn_llvm_function *f, tn_node loop) {
+    const char *top = tn_llvm_label(f, "while");
+    tn_llvm_line(f, "br label %%%s", top);
+    tn_llvm_start_block(f, top);
+    f->stores++;
+    tn_llvm_line(f, "br %s, label %%%s.body, label %%%s.done", tn_llvm_typed(f, tn_condition(loop)), top, top);
+    tn_llvm_start_block(f, tn_format(f->cx, "%s.body", top));
+    scoped(f, tn_while_body(loop));
+    tn_llvm_line(f, "br label %%%s", top);
+    tn_llvm_start_block(f, tn_format(f->cx, "%s.done", top));
+}
+
+static const char *runtime_memory(tn_llvm_function *f, const char *function, const char *params,
+                                  const char *arguments) {
+    const char *memory = tn_llvm_call(f, "ptr", function, params, arguments);
+    tn_llvm_return_if(f, tn_llvm_value(f, "icmp eq ptr %s, null", memory));
+    return memory;
+}
+
+static const char *workspace(tn_llvm_function *f, tn_node buffer, tn_node bytes, tn_node kept) {
+    const char *site = tn_map_get(&f->sites, buffer), *size = tn_llvm_typed(f, bytes);
+    if (!site) tn_map_put(f->cx, &f->sites, buffer, site = tn_format(f->cx, "i32 %d", f->module->sites++));
+    return runtime_memory(f, "tn_rt_alloc", "ptr, i32, i64, i64",
+                          tn_format(f->cx, "ptr %%call, %s, %s, %s", site, size, tn_llvm_typed(f, kept)));
+}
+
+static void append(tn_llvm_function *f, tn_node statement) {
+    tn_ctx *cx = f->cx;
+    tn_node kept = statement->at[1], tail = statement->at[2], bytes = tn_simplify(cx, tn_byte_count(cx, tail->type));
+    const char *memory = workspace(f, statement->at[0], tn_add(cx, kept, bytes), kept);
+    const char *end = tn_llvm_value(f, "getelementptr i8, ptr %s, %s", memory, tn_llvm_typed(f, kept)),
+               *source = tn_llvm_typed(f, tail);
+    tn_llvm_call(f, "void", "llvm.memcpy.p0.p0.i64", "ptr, ptr, i64, i1",
+                 tn_format(cx, "ptr %s, %s, %s, i1 false", end, source, tn_llvm_typed(f, bytes)));
+    f->stores++;
+}
+
+static const char *output(tn_llvm_function *f, tn_node statement) {
+    tn_node buffer = tn_var_of(statement);
+    const char *shape = tn_format(f->cx, "%%shape%d", f->serial++);
+    tn_append(f->cx, &f->allocas, "  %s = alloca [%d x i64]\n", shape, tn_rank(buffer));
+    for (int axis = 0; axis < tn_rank(buffer); axis++) {
+        const char *extent = tn_llvm_typed(f, tn_dim(buffer, axis));
+        tn_llvm_line(f, "store %s, ptr %s", extent, tn_llvm_value(f, "getelementptr i64, ptr %s, i64 %d", shape, axis));
+    }
+    return runtime_memory(f, "tn_rt_output", "ptr, i32, ptr",
+                          tn_format(f->cx, "ptr %%call, i32 %d, ptr %s", (int)statement->imm.i, shape));
+}
+
+/* A cell may have moved since it was last seen, so the runtime is asked where it is. */
+static const char *view(tn_llvm_function *f, tn_node statement) {
+    tn_node base = tn_view_base(statement), none = tn_int(f->cx, 0);
+    if (tn_map_get(&f->cells, base)) tn_llvm_define(f, base, workspace(f, base, none, none));
+    return tn_llvm_address(f, base, tn_var_of(statement)->dtype, tn_view_offset(statement));
+}
+
 static const char *allocate(tn_llvm_function *f, tn_node statement) {
     tn_ctx *cx = f->cx;
     tn_node buffer = tn_var_of(statement), bytes = tn_simplify(cx, tn_byte_count(cx, buffer->type));
@@ -79,10 +135,8 @@ static const char *allocate(tn_llvm_function *f, tn_node statement) {
     if (f->in_task)
         return tn_llvm_value(f, "getelementptr i8, ptr %%scratch, %s",
                              tn_llvm_typed(f, tn_map_get(&f->scratch_offsets, buffer)));
-    const char *memory =
-        tn_llvm_call(f, "ptr", "tn_rt_alloc", "ptr, i64", tn_format(cx, "ptr %%call, %s", tn_llvm_typed(f, bytes)));
-    tn_llvm_return_if(f, tn_llvm_value(f, "icmp eq ptr %s, null", memory));
-    return memory;
+    if (statement->imm.i == TN_CELL) tn_map_put(cx, &f->cells, buffer, buffer);
+    return workspace(f, buffer, bytes, tn_int(cx, 0));
 }
 
 /* A callee's figure, such as its flops, for these arguments. */
@@ -128,9 +182,10 @@ void tn_llvm_stmt(tn_llvm_function *f, tn_node s) {
     case TN_PREFETCH: prefetch(f, s); break;
     case TN_BIND: tn_llvm_define(f, tn_var_of(s), tn_llvm_expr(f, tn_value_of(s))); break;
     case TN_ALLOC: tn_llvm_define(f, tn_var_of(s), allocate(f, s)); break;
-    case TN_VIEW:
-        tn_llvm_define(f, tn_var_of(s), tn_llvm_address(f, tn_view_base(s), tn_var_of(s)->dtype, tn_view_offset(s)));
-        break;
+    case TN_OUTPUT: tn_llvm_define(f, tn_var_of(s), output(f, s)); break;
+    case TN_VIEW: tn_llvm_define(f, tn_var_of(s), view(f, s)); break;
+    case TN_APPEND: append(f, s); break;
+    case TN_WHILE: while_loop(f, s); break;
     case TN_FOR: (s->imm.i == TN_PARALLEL && !f->in_task ? tn_llvm_parallel_loop : serial_loop)(f, s); break;
     case TN_IF: branch(f, s); break;
     case TN_ASSERT: tn_llvm_require(f, tn_llvm_expr(f, tn_condition(s)), s->name, true); break;
