@@ -1,5 +1,5 @@
 find_library(ZIP_LIBRARY zip REQUIRED)
 find_library(JANSSON_LIBRARY jansson REQUIRED)
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.c)
-add_executable(tenon EXCLUDE_FROM_ALL ${cli_sources})
+add_executable(tenon ${cli_sources})
 target_link_libraries(tenon tenon_compiler ${ZIP_LIBRARY} ${JANSSON_LIBRARY})

@@ -9,7 +9,7 @@ endif()
 
 set(package ${CMAKE_BINARY_DIR}/python/tenon)
 file(GLOB extension_sources CONFIGURE_DEPENDS python/src/*.c)
-Python_add_library(tenon_python MODULE EXCLUDE_FROM_ALL ${extension_sources})
+Python_add_library(tenon_python MODULE ${extension_sources})
 set_target_properties(tenon_python PROPERTIES OUTPUT_NAME _core.abi3 LIBRARY_OUTPUT_DIRECTORY ${package}
                       C_VISIBILITY_PRESET hidden)
 target_compile_definitions(tenon_python PRIVATE Py_LIMITED_API=0x030B0000)
