@@ -83,11 +83,20 @@ static tn_node cut_module(const trial *t, int length, tn_nodes results) {
     return tn_module(cx, functions.at, functions.count);
 }
 
+/* The tensors that some statements of a graph define. A branch or a loop counts as one node. */
+static tn_nodes defined_by(tn_ctx *cx, const tn_node *statements, int count) {
+    tn_nodes vars = {0};
+    for (int i = 0; i < count; i++) {
+        if (statements[i]->kind == TN_BINDING) TN_PUSH(cx, vars, tn_var_of(statements[i]));
+        if (tn_is_control(statements[i]))
+            TN_EACH (var, *tn_control_vars(statements[i])) TN_PUSH(cx, vars, *var);
+    }
+    return vars;
+}
+
 static void interpret_every_binding(trial *t) {
     tn_node body = tn_func_body(t->main);
-    tn_nodes vars = {0};
-    TN_EACH (statement, *body)
-        if ((*statement)->kind == TN_BINDING) TN_PUSH(t->cx, vars, tn_var_of(*statement));
+    tn_nodes vars = defined_by(t->cx, body->at, body->count);
     tn_node values = tn_interpret(t->cx, cut_module(t, body->count, vars), "main", t->constants.at, t->constants.count);
     for (int i = 0; i < vars.count; i++) tn_map_put(t->cx, &t->expected, vars.at[i], values->at[i]);
 }
@@ -97,10 +106,9 @@ static tn_nodes live_across(const trial *t, int length) {
     tn_ctx *cx = t->cx;
     tn_node body = tn_func_body(t->main);
     tn_node rest = TN_LIST_OF(cx, tn_list(cx, body->at + length, body->count - length), tn_func_results(t->main));
-    tn_nodes read = tn_collect(cx, rest, TN_VAR), live = {0};
-    for (int i = 0; i < length; i++)
-        if (body->at[i]->kind == TN_BINDING && tn_position(read.at, read.count, tn_var_of(body->at[i])) >= 0)
-            TN_PUSH(cx, live, tn_var_of(body->at[i]));
+    tn_nodes defined = defined_by(cx, body->at, length), read = tn_collect(cx, rest, TN_VAR), live = {0};
+    TN_EACH (var, defined)
+        if (tn_position(read.at, read.count, *var) >= 0) TN_PUSH(cx, live, *var);
     return live;
 }
 
@@ -127,7 +135,8 @@ static const char *name_first_difference(trial *t, comparison whole) {
         if (!result.agree) first = result;
     }
     tn_node culprit = body->at[bad - 1];
-    const char *name = culprit->name ? culprit->name : tn_var_of(culprit)->name;
+    tn_nodes vars = defined_by(t->cx, &culprit, 1);
+    const char *name = culprit->name ? culprit->name : vars.count ? vars.at[0]->name : "main";
     return tn_format(t->cx, "the first node that differs is '%s': %s\n", name, first.detail);
 }
 
