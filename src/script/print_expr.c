@@ -13,16 +13,11 @@ static bool is_unusual_nan(tn_dtype type, tn_scalar value) {
 
 static const char *non_finite_name(double value) { return isnan(value) ? "nan" : value < 0 ? "-inf" : "inf"; }
 
-void tn_put_float(tn_printer *p, tn_dtype type, double value) {
-    if (isfinite(value))
-        tn_append_decimal(p->cx, &p->out, type, value);
-    else
-        tn_put(p, "float(\"%s\")", non_finite_name(value));
-}
-
-static void put_number(tn_printer *p, tn_dtype type, tn_scalar value) {
-    if (tn_is_float(type))
-        tn_put_float(p, type, value.f);
+void tn_put_number(tn_printer *p, tn_dtype type, tn_scalar value) {
+    if (tn_is_float(type) && isfinite(value.f))
+        tn_append_decimal(p->cx, &p->out, type, value.f);
+    else if (tn_is_float(type))
+        tn_put(p, "float(\"%s\")", non_finite_name(value.f));
     else if (tn_is_bool(type))
         tn_put(p, "%s", value.i ? "True" : "False");
     else if (tn_is_signed(type))
@@ -36,7 +31,7 @@ static void put_literal(tn_printer *p, tn_node literal) {
     tn_scalar value = tn_scalar_of(literal);
     const char *type_name = tn_dtype_name(p->cx, type);
     if (tn_dtype_equal(type, p->bare_type)) {
-        put_number(p, type, value);
+        tn_put_number(p, type, value);
     } else if (is_unusual_nan(type, value)) {
         tn_scalar bits = tn_scalar_reinterpret((tn_dtype){TN_CODE_UINT, type.bits, 1}, type, value);
         tn_put(p, "T.reinterpret(\"%s\", T.uint%d(0x%" PRIx64 "))", type_name, type.bits, (uint64_t)bits.i);
@@ -44,7 +39,7 @@ static void put_literal(tn_printer *p, tn_node literal) {
         tn_put(p, "T.%s(\"%s\")", type_name, non_finite_name(value.f));
     } else {
         tn_put(p, "T.%s(", type_name);
-        put_number(p, type, value);
+        tn_put_number(p, type, value);
         tn_put(p, ")");
     }
 }
@@ -53,20 +48,24 @@ static void put_literal(tn_printer *p, tn_node literal) {
 static void put_beside(tn_printer *p, tn_node node, tn_node other, tn_precedence loosest) {
     bool is_small = node->kind == TN_INT && node->imm.i >= INT32_MIN && node->imm.i <= INT32_MAX;
     if (is_small && tn_dtype_equal(node->dtype, TN_I64) && !tn_is_literal(other))
-        put_number(p, node->dtype, tn_scalar_of(node));
+        tn_put_number(p, node->dtype, tn_scalar_of(node));
     else
         put_operand(p, node, loosest);
 }
 
+bool tn_is_plain_scalar(tn_node tensor, tn_scalar *value) {
+    if (tensor->kind != TN_CONSTANT || tn_rank(tensor) != 0) return false;
+    *value = tn_scalar_read(tensor->dtype, tensor->imm.p, 0);
+    return !is_unusual_nan(tensor->dtype, *value);
+}
+
 static void put_constant(tn_printer *p, tn_node constant) {
-    if (tn_rank(constant) == 0) {
-        tn_scalar value = tn_scalar_read(constant->dtype, constant->imm.p, 0);
-        if (!is_unusual_nan(constant->dtype, value)) {
-            tn_put(p, "R.const(");
-            put_number(p, constant->dtype, value);
-            tn_put(p, ", \"%s\")", tn_dtype_name(p->cx, constant->dtype));
-            return;
-        }
+    tn_scalar value;
+    if (tn_is_plain_scalar(constant, &value)) {
+        tn_put(p, "R.const(");
+        tn_put_number(p, constant->dtype, value);
+        tn_put(p, ", \"%s\")", tn_dtype_name(p->cx, constant->dtype));
+        return;
     }
     const char *name = tn_map_get(&p->constant_names, constant);
     if (!name) {

@@ -6,14 +6,17 @@
 #include "ops/op.h"
 #include "script/printer.h"
 
-static void put_argument(tn_printer *p, tn_arg_type type, tn_node argument) {
-    if (argument && type == TN_ARG_TENSORS) {
+/* TVM takes an optional scalar operand, such as a bound of clip, as a number of the first operand's type. */
+static void put_argument(tn_printer *p, const tn_param *param, tn_node argument, tn_node first) {
+    tn_scalar value;
+    if (param->optional && tn_is_plain_scalar(argument, &value) && tn_is_tensor(first) &&
+        tn_dtype_equal(argument->dtype, first->dtype)) {
+        tn_put_number(p, argument->dtype, value);
+    } else if (param->type == TN_ARG_TENSORS) {
         tn_put_tuple(p, argument->at, argument->count);
-    } else if (argument && type == TN_ARG_FLOAT) {
-        tn_put_float(p, TN_F64, argument->imm.f);
-    } else if (argument && type == TN_ARG_BOOL) {
-        tn_put(p, "%s", argument->imm.i ? "True" : "False");
-    } else if (argument && type == TN_ARG_SHAPE) {
+    } else if (param->type == TN_ARG_FLOAT || param->type == TN_ARG_BOOL) {
+        tn_put_number(p, argument->dtype, tn_scalar_of(argument));
+    } else if (param->type == TN_ARG_SHAPE) {
         tn_put(p, "R.shape(");
         tn_put_value(p, argument);
         tn_put(p, ")");
@@ -22,7 +25,12 @@ static void put_argument(tn_printer *p, tn_arg_type type, tn_node argument) {
     }
 }
 
-/* Operands go by position and attributes by keyword; defaults are left out. */
+/* Other defaults are written out, because TVM's are not always ours. */
+static bool goes_without_saying(const tn_param *param, tn_node argument) {
+    return !argument || (param->type == TN_ARG_BOOL && argument == param->fallback && !argument->imm.i);
+}
+
+/* Operands go by position and attributes by keyword. */
 static void put_operator_call(tn_printer *p, tn_node call) {
     const tn_signature *signature = tn_op_signature(p->cx, tn_op_of(call));
     bool by_position = true;
@@ -30,12 +38,12 @@ static void put_operator_call(tn_printer *p, tn_node call) {
     tn_put(p, "R.%s(", signature->name);
     for (int i = 0; i < call->count; i++) {
         const tn_param *param = &signature->params.at[i];
-        if (param->optional && call->at[i] == param->fallback) continue;
+        if (goes_without_saying(param, call->at[i])) continue;
         bool is_operand = param->type == TN_ARG_TENSOR || param->type == TN_ARG_TENSORS || param->type == TN_ARG_SHAPE;
         by_position = by_position && is_operand && written == i;
         if (written++) tn_put(p, ", ");
         if (!by_position) tn_put(p, "%s=", param->name);
-        put_argument(p, param->type, call->at[i]);
+        put_argument(p, param, call->at[i], call->at[0]);
     }
     tn_put(p, ")");
 }

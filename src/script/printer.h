@@ -47,8 +47,10 @@ const char *tn_name_of(tn_printer *p, tn_node var);
 void tn_put_value(tn_printer *p, tn_node node);
 void tn_put_values(tn_printer *p, const tn_node *nodes, int count);
 void tn_put_tuple(tn_printer *p, const tn_node *nodes, int count);
-/* A float as Python writes it, without a type. */
-void tn_put_float(tn_printer *p, tn_dtype type, double value);
+/* As Python writes it, without a type. */
+void tn_put_number(tn_printer *p, tn_dtype type, tn_scalar value);
+/* Whether `tensor` is a constant of rank 0 that a plain number can spell, and its value if so. */
+bool tn_is_plain_scalar(tn_node tensor, tn_scalar *value);
 void tn_put_access(tn_printer *p, tn_node tensor, const tn_node *indices, int count);
 /* In a signature, where Python cannot compute with sizes, compound extents are quoted. */
 void tn_put_shape(tn_printer *p, tn_node type, bool in_signature);

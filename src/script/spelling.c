@@ -1,5 +1,6 @@
 #include "script/spelling.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,6 +86,11 @@ static int leading_digits(double magnitude, int count, char *digits) {
     return (int)strtol(exponent + 1, NULL, 10);
 }
 
+/* TVM refuses a float32 written beyond the largest, even where rounding would bring it back. */
+static bool reads_as(double decimal, tn_dtype type, double magnitude) {
+    return type.bits == 32 ? decimal <= FLT_MAX && (float)decimal == magnitude : decimal == magnitude;
+}
+
 void tn_append_decimal(tn_ctx *cx, tn_text *text, tn_dtype type, double value) {
     static const char zeros[] = "0000000000000000";
     char digits[MAX_DIGITS + 1];
@@ -93,7 +99,7 @@ void tn_append_decimal(tn_ctx *cx, tn_text *text, tn_dtype type, double value) {
     do {
         power = leading_digits(fabs(value), ++count, digits);
         reread = tn_decimal_value(cx, digits, power + 1 - count);
-    } while (count < MAX_DIGITS && (type.bits == 32 ? (double)(float)reread : reread) != fabs(value));
+    } while (count < MAX_DIGITS && !reads_as(reread, type, fabs(value)));
 
     if (signbit(value)) tn_append(cx, text, "-");
     if (power < -4 || power >= 16)

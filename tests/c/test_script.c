@@ -169,7 +169,7 @@ TN_TEST(shared_expressions_print_once) {
     tn_expect_round_trip(cx, module);
 }
 
-/* The texts are those of Python's repr, and of NumPy's for float32. */
+/* The texts are those of Python's repr, and of NumPy's for float32, except that none exceeds FLT_MAX. */
 TN_TEST(floats_print_in_their_shortest_form) {
     const struct {
         tn_dtype type;
@@ -179,7 +179,7 @@ TN_TEST(floats_print_in_their_shortest_form) {
                   {TN_F32, -0.0, "T.float32(-0.0)"},
                   {TN_F32, 1200, "T.float32(1200.0)"},
                   {TN_F32, 1e-5, "T.float32(1e-05)"},
-                  {TN_F32, FLT_MAX, "T.float32(3.4028235e+38)"},
+                  {TN_F32, FLT_MAX, "T.float32(3.402823466e+38)"},
                   {TN_F32, -INFINITY, "T.float32(\"-inf\")"},
                   {TN_F32, NAN, "T.float32(\"nan\")"},
                   {TN_F64, 0.1 + 0.2, "T.float64(0.30000000000000004)"},
