@@ -53,6 +53,8 @@ static uint64_t integer_binary(tn_kind kind, tn_dtype type, tn_scalar left, tn_s
     case TN_AND: return a & b;
     case TN_OR: return a | b;
     case TN_XOR: return a ^ b;
+    case TN_DOT_PAIRS:
+        return (uint64_t)((int64_t)(int16_t)a * (int16_t)b + (int64_t)(int16_t)(a >> 16) * (int16_t)(b >> 16));
     case TN_SHIFT_LEFT: return a << (b % type.bits);
     case TN_SHIFT_RIGHT: return tn_is_signed(type) ? (uint64_t)(left.i >> (b % type.bits)) : a >> (b % type.bits);
     default: return divide(kind, type, left.i, right.i);

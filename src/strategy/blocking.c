@@ -14,6 +14,7 @@ enum {
     TASKS_PER_CORE = 4,   /* so that stealing can even out the cores */
     TASK_PRODUCTS = 8000, /* vector multiply-adds: about a microsecond */
     ENOUGH_ROWS_TO_FIT = 32,
+    MANY_TILES = 64,
 };
 
 static bool evenly_spaced(tn_ctx *cx, const tn_contraction *c) {
@@ -42,6 +43,19 @@ static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
     return shape;
 }
 
+/* A known remainder gets a tile of its own, unless it is too small a share to pay for the code. An unknown one may be
+ * all that there is, as when a language model decodes. */
+static void choose_short_tiles(tn_ctx *cx, tn_node rows, tn_blocking *b) {
+    int height = b->shape.rows;
+    tn_node rest = tn_simplify(cx, tn_floor_mod(cx, rows, tn_int(cx, height)));
+    if (tn_value_at_size(cx, rows, 1) > (int64_t)MANY_TILES * height) return;
+    if (rest->kind == TN_INT)
+        b->short_rows[0] = (int)rest->imm.i;
+    else if (height > 1)
+        b->short_rows[0] = height / 2;
+    if (rest->kind != TN_INT && height > 3) b->short_rows[1] = 1;
+}
+
 static int64_t choose_slab(tn_generator *g, const tn_contraction *c, int64_t step_bytes) {
     tn_ctx *cx = g->cx;
     tn_node outer = c->steps.at[0]->extent;
@@ -63,6 +77,7 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
             steps = tn_point_count(cx, c->steps);
     b.row_tiles = tn_simplify(cx, tn_ceil_div(cx, rows, tn_int(cx, b.shape.rows)));
     b.panels = tn_simplify(cx, tn_ceil_div(cx, c->column->extent, tn_int(cx, width)));
+    choose_short_tiles(cx, rows, &b);
     b.slab = choose_slab(g, c, width * element);
 
     int64_t likely_steps = tn_max64(1, tn_likely(cx, steps)), likely_panels = tn_max64(1, tn_likely(cx, b.panels));

@@ -21,8 +21,12 @@ static tn_nodes own_axes(tn_ctx *cx, tn_nest nest, tn_node factor, tn_node other
 /* Gives the roles for one choice of the factor that fills the lanes, and says whether that choice is worth making. */
 static bool assign_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side, tn_contraction *c) {
     tn_ctx *cx = g->cx;
-    *c = (tn_contraction){nest, reduce, tn_reduce_value(reduce)->at[!side], tn_reduce_value(reduce)->at[side],
-                          .steps = tn_reduce_axes(cx, reduce)};
+    *c = (tn_contraction){nest,
+                          reduce,
+                          tn_reduce_value(reduce)->at[!side],
+                          tn_reduce_value(reduce)->at[side],
+                          .steps = tn_reduce_axes(cx, reduce),
+                          .product = TN_MUL};
     c->rows = own_axes(cx, nest, c->left, c->right);
     c->column = tn_last(own_axes(cx, nest, c->right, c->left));
     if (!c->column || tn_likely(cx, c->column->extent) < MIN_COLUMNS) return false;
@@ -34,6 +38,34 @@ static bool assign_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side
     }
     c->constant_right = tn_is_packable(g, c->right, read_along);
     return c->constant_right || tn_likely(cx, tn_point_count(cx, c->rows)) >= MIN_ROWS_TO_PACK;
+}
+
+static bool is_widened_short(tn_node factor) {
+    if (factor->kind != TN_CAST || !tn_dtype_equal(factor->dtype, TN_I32)) return false;
+    tn_dtype source = factor->at[0]->dtype;
+    return tn_is_integer(source) && source.bits <= (tn_is_signed(source) ? 16 : 8);
+}
+
+/* An int32 that holds the factor at two steps. Where those lie side by side, it comes to one load. */
+static tn_node paired(tn_ctx *cx, tn_node factor, tn_node step, tn_node pair) {
+    tn_node first = tn_mul(cx, pair, tn_int(cx, 2)), second = tn_add(cx, first, tn_int(cx, 1)), halves[2];
+    for (int i = 0; i < 2; i++) {
+        tn_node narrow =
+            tn_cast(cx, (tn_dtype){TN_CODE_UINT, 16, 1}, tn_replace(cx, factor->at[0], step, i ? second : first));
+        halves[i] = tn_cast(cx, TN_I32, narrow);
+    }
+    tn_node high = tn_binary(cx, TN_SHIFT_LEFT, halves[1], tn_number(cx, TN_I32, 16));
+    return tn_simplify(
+        cx, tn_or(cx, halves[0], tn_if_then_else(cx, tn_lt(cx, second, step->extent), high, tn_number(cx, TN_I32, 0))));
+}
+
+static void take_steps_in_pairs(tn_ctx *cx, tn_contraction *c) {
+    tn_node step = tn_last(c->steps),
+            pair = tn_index_var(cx, "pair", tn_simplify(cx, tn_ceil_div(cx, step->extent, tn_int(cx, 2))));
+    c->left = paired(cx, c->left, step, pair);
+    c->right = paired(cx, c->right, step, pair);
+    c->steps.at[c->steps.count - 1] = pair;
+    c->product = TN_DOT_PAIRS;
 }
 
 bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
@@ -48,6 +80,7 @@ bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
     tn_node guide = tn_dominant_load(cx, c->left, nest.axes);
     if (guide) tn_sort_axes(cx, c->steps, guide->at[1]);
     tn_merge_axes(cx, &c->steps, &c->left, &c->right);
+    if (is_widened_short(c->left) && is_widened_short(c->right)) take_steps_in_pairs(cx, c);
     return true;
 }
 

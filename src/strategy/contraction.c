@@ -7,15 +7,16 @@
  *                 sums = left[tile's rows, slab] * right[slab, panel]
  *                 add the earlier slabs' sums; keep them, or after the last slab run the epilogue
  *
- * Tiles never reach past the rows: the last one moves back, or repeats its last row, and so computes some results
- * twice. Columns past the end are zeros that are not stored. */
+ * Tiles never reach past the rows: the last one is shorter, or moves back, or repeats its last row.
+ * Columns past the end are zeros that are not stored. */
 #include "strategy/contraction.h"
 
 typedef struct {
     tn_generator *g;
     tn_contraction c;
     tn_blocking b;
-    tn_tile tile;
+    tn_node column;                   /* within a panel */
+    tn_node partial;                  /* the sums of earlier slabs */
     tn_node panel, slab, tile_number; /* loop variables; the last counts within a block */
     tn_nodes steps;                   /* those of one slab */
     tn_node slab_start;
@@ -58,7 +59,7 @@ static tn_node panel_start(const emitter *e) {
 /* Packs all of the right when compiling, in the order it is read, and returns the tile's load of it. */
 static tn_node pack_constant(emitter *e) {
     tn_ctx *cx = e->g->cx;
-    tn_node within = tn_counter(cx, "column", tn_tile_width(e->b.shape)), column = tn_add(cx, panel_start(e), within);
+    tn_node within = e->column, column = tn_add(cx, panel_start(e), within);
     tn_nodes axes = tn_axes_in(cx, e->c.batch, e->c.right, true);
     TN_PUSH(cx, axes, e->panel);
     TN_EACH (step, e->c.steps) TN_PUSH(cx, axes, *step);
@@ -67,7 +68,7 @@ static tn_node pack_constant(emitter *e) {
         tn_if_then_else(cx, tn_lt(cx, column, e->c.column->extent), tn_replace(cx, e->c.right, e->c.column, column),
                         tn_number(cx, e->c.right->dtype, 0));
     tn_node load = tn_read(cx, tn_pack(e->g, axes, value), tn_flat_index(cx, tn_space_of(cx, axes), axes.at));
-    return in_slab(e, tn_replace(cx, load, within, e->tile.column));
+    return in_slab(e, load);
 }
 
 static tn_node fill_slab(emitter *e, tn_node packed, tn_node position, tn_node column, tn_node value) {
@@ -90,7 +91,7 @@ static tn_node pack_in_task(emitter *e, tn_node *packing) {
     tn_node clear = fill_slab(e, packed, position, tn_index_var(cx, "column", width), tn_number(cx, value->dtype, 0));
     *packing = TN_SEQ_OF(cx, tn_branch(cx, tn_lt(cx, left, width), clear, NULL),
                          fill_slab(e, packed, position, column, value));
-    return tn_read(cx, packed, tn_add(cx, position, e->tile.column));
+    return tn_read(cx, packed, tn_add(cx, position, e->column));
 }
 
 /* Each tile of a block fetches its share of the next slab, which follows this one in memory. */
@@ -102,8 +103,7 @@ static tn_tile_prefetch plan_prefetch(const emitter *e, tn_node right) {
     int64_t per_step = tn_ceil_div64(width, tn_max64(1, tiles));
     tn_nodes origin = {0}, zeros = {0};
     TN_EACH (step, e->steps) TN_PUSH(cx, origin, *step);
-    TN_PUSH(cx, origin, e->tile.vector);
-    TN_PUSH(cx, origin, e->tile.lane);
+    TN_PUSH(cx, origin, e->column);
     while (zeros.count < origin.count) TN_PUSH(cx, zeros, tn_int(cx, 0));
     tn_node start = tn_substitute(cx, right->at[1], origin.at, zeros.at, origin.count);
     tn_node ahead = tn_add(cx, tn_int(cx, width), tn_mul(cx, e->tile_number, tn_int(cx, per_step)));
@@ -111,17 +111,18 @@ static tn_tile_prefetch plan_prefetch(const emitter *e, tn_node right) {
                               per_step};
 }
 
-static tn_node row_of(const emitter *e, tn_node tile_in_all) {
+static tn_node row_of(const emitter *e, const tn_tile *tile, tn_node first) {
     tn_ctx *cx = e->g->cx;
-    tn_node rows = tn_point_count(cx, e->c.rows), height = e->tile.row->extent, first = tn_mul(cx, tile_in_all, height);
-    if (tn_prove(cx, tn_eq(cx, tn_floor_mod(cx, rows, height), tn_int(cx, 0)))) return tn_add(cx, first, e->tile.row);
-    if (rows->kind == TN_INT) return tn_add(cx, tn_min(cx, first, tn_sub(cx, rows, height)), e->tile.row);
-    return tn_min(cx, tn_add(cx, first, e->tile.row), tn_max(cx, tn_sub(cx, rows, tn_int(cx, 1)), tn_int(cx, 0)));
+    tn_node rows = tn_point_count(cx, e->c.rows), row = tn_add(cx, first, tile->row);
+    tn_node rest = tn_simplify(cx, tn_floor_mod(cx, rows, tn_int(cx, e->b.shape.rows)));
+    if (tn_is_int(rest, e->b.short_rows[0]) || tile->shape.rows == 1) return row;
+    if (rows->kind == TN_INT) return tn_add(cx, tn_min(cx, first, tn_sub(cx, rows, tile->row->extent)), tile->row);
+    return tn_min(cx, row, tn_max(cx, tn_sub(cx, rows, tn_int(cx, 1)), tn_int(cx, 0)));
 }
 
-static tn_node finish_tile(emitter *e) {
+static tn_node finish_tile(const emitter *e, const tn_tile *tile) {
     tn_ctx *cx = e->g->cx;
-    const tn_tile *tile = &e->tile;
+
     tn_node column = tn_add(cx, panel_start(e), tile->column),
             value = tn_replace(cx, e->c.nest.value, e->c.reduce, tile->sum);
     tn_node store = tn_replace(cx, tn_assign(cx, e->c.nest.buffer, e->c.nest.index, value), e->c.column, column);
@@ -135,8 +136,7 @@ static tn_node finish_tile(emitter *e) {
     }
     if (!e->b.slab) return epilogue;
 
-    tn_node size = tn_dim(tile->sums, 0),
-            partial = task_buffer(e, "partial", tn_mul(cx, size, tn_int(cx, e->b.max_block_tiles)));
+    tn_node size = tn_int(cx, e->b.shape.rows * tn_tile_width(e->b.shape)), partial = e->partial;
     tn_node slot = tile->sum->at[1], kept = tn_add(cx, tn_mul(cx, e->tile_number, size), slot);
     tn_node resume =
         tn_for_each_sum(cx, tile, tn_assign(cx, tile->sums, slot, tn_add(cx, tile->sum, tn_read(cx, partial, kept))));
@@ -146,18 +146,29 @@ static tn_node finish_tile(emitter *e) {
         tn_branch(cx, is_last, epilogue, tn_for_each_sum(cx, tile, tn_assign(cx, partial, kept, tile->sum))));
 }
 
+static tn_node emit_tile(const emitter *e, int height, tn_node first_row, tn_node right) {
+    tn_ctx *cx = e->g->cx;
+    tn_tile tile = tn_new_tile(cx, (tn_tile_shape){height, e->b.shape.vectors, e->b.shape.lanes}, e->c.reduce->dtype);
+    tn_node product = tn_binary(cx, e->c.product, in_slab(e, e->c.left), tn_replace(cx, right, e->column, tile.column));
+    tn_node sums = tn_tile_product(cx, &tile, e->steps, product, plan_prefetch(e, right));
+    return tn_at_point(cx, TN_SEQ_OF(cx, sums, finish_tile(e, &tile)), e->c.rows, row_of(e, &tile, first_row));
+}
+
 /* One panel's work on one block of rows. */
 static tn_node emit_panel(emitter *e, tn_node block) {
     tn_ctx *cx = e->g->cx;
     tn_node packing = NULL, right = e->c.constant_right ? pack_constant(e) : pack_in_task(e, &packing);
-    tn_node product = tn_tile_product(cx, &e->tile, e->steps, in_slab(e, e->c.left), right, plan_prefetch(e, right));
-    tn_node body = TN_SEQ_OF(cx, product, finish_tile(e));
-
     tn_node bounds[2], tile_in_all = tn_index_var(cx, "tile", e->b.row_tiles);
+    tn_node first_row = tn_mul(cx, tile_in_all, tn_int(cx, e->b.shape.rows)),
+            body = emit_tile(e, e->b.shape.rows, first_row, right);
+    for (int i = 0; i < 2 && e->b.short_rows[i]; i++) {
+        tn_node is_enough =
+            tn_le(cx, tn_point_count(cx, e->c.rows), tn_add(cx, first_row, tn_int(cx, e->b.short_rows[i])));
+        body = tn_branch(cx, is_enough, emit_tile(e, e->b.short_rows[i], first_row, right), body);
+    }
     for (int end = 0; end < 2; end++)
         bounds[end] = tn_floor_div(cx, tn_mul(cx, tn_add(cx, block, tn_int(cx, end)), e->b.row_tiles), e->b.row_blocks);
-    body = TN_SEQ_OF(cx, tn_bind(cx, tile_in_all, tn_add(cx, bounds[0], e->tile_number)),
-                     tn_at_point(cx, body, e->c.rows, row_of(e, tile_in_all)));
+    body = TN_SEQ_OF(cx, tn_bind(cx, tile_in_all, tn_add(cx, bounds[0], e->tile_number)), body);
     body = tn_for_extent_of(cx, TN_SERIAL, e->tile_number, tn_simplify(cx, tn_sub(cx, bounds[1], bounds[0])), body);
     return tn_for(cx, TN_SERIAL, e->slab, TN_SEQ_OF(cx, packing, body));
 }
@@ -172,7 +183,10 @@ tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     e.panel = tn_index_var(cx, "panel", e.b.panels);
     cut_slabs(&e);
     e.tile_number = tn_counter(cx, "tile_number", e.b.max_block_tiles);
-    e.tile = tn_new_tile(cx, e.b.shape, e.c.reduce->dtype);
+    e.column = tn_counter(cx, "column", tn_tile_width(e.b.shape));
+    if (e.b.slab)
+        e.partial =
+            task_buffer(&e, "partial", tn_int(cx, e.b.max_block_tiles * e.b.shape.rows * tn_tile_width(e.b.shape)));
 
     tn_node members = tn_min(cx, member->extent, tn_sub(cx, e.b.panels, tn_mul(cx, group, member->extent)));
     tn_node body = TN_SEQ_OF(cx, tn_bind(cx, e.panel, tn_join(cx, group, member)), emit_panel(&e, block));

@@ -11,6 +11,7 @@ typedef struct {
     tn_node column;      /* the innermost axis of the right alone */
     tn_nodes batch;      /* all other axes of the result */
     tn_nodes steps;      /* the axes that are summed over */
+    tn_kind product;     /* MUL, or DOT_PAIRS once each step takes two */
     bool constant_right;
 } tn_contraction;
 
@@ -20,6 +21,7 @@ bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *contrac
 /* How a contraction is cut up. A task takes one block of rows through a group of panels, each a tile wide. */
 typedef struct {
     tn_tile_shape shape;
+    int short_rows[2]; /* of the tiles that take the last rows where those are few, larger first; or 0 */
     tn_node row_tiles, row_blocks;
     int64_t max_block_tiles;
     tn_node panels;

@@ -8,8 +8,8 @@
 typedef struct {
     const tn_target *target;
     tn_ctx *cx;
-    tn_nodes constants;      /* the buffers whose values are known when compiling */
-    TN_ARRAY(tn_nest) packs; /* nests to run when compiling; each fills a new buffer from those */
+    tn_nodes constants; /* the buffers whose values are known when compiling */
+    tn_nests packs;     /* nests to run when compiling; each fills a new buffer from those */
 } tn_generator;
 
 typedef enum { TN_IN_TASK, TN_THREADED } tn_threading;

@@ -11,14 +11,18 @@ typedef struct {
     tn_nodes axes; /* index variables */
     tn_node buffer, index, value;
 } tn_nest;
+typedef TN_ARRAY(tn_nest) tn_nests;
 
 typedef struct {
     tn_nodes flat; /* for each parameter its flat view, or the parameter itself if it is a scalar */
-    TN_ARRAY(tn_nest) nests;
+    tn_nests nests;
 } tn_summary;
 
 /* summary.c. False if the function is anything but blocks that each fill a buffer in a perfect loop nest. */
 bool tn_summarise(tn_ctx *cx, tn_node func, tn_summary *summary);
+
+/* pieces.c. Nests that together do the same, with fewer conditions. */
+tn_nests tn_cut_at_conditions(tn_ctx *cx, tn_nest nest);
 
 /* axes.c */
 /* The same statement, with axes split until reshapes' divisions are gone, sorted so that memory is walked in order,

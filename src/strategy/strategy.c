@@ -24,12 +24,19 @@ tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value) {
     return packed;
 }
 
-static tn_node generate(tn_generator *g, tn_nest nest) {
+static tn_node generate_piece(tn_generator *g, tn_nest nest) {
     if (tn_is_int(tn_point_count(g->cx, nest.axes), 0)) return NULL;
     nest = tn_normalise(g->cx, nest);
     tn_node code = tn_generate_contraction(g, nest);
     if (!code) code = tn_generate_rows(g, nest);
     return tn_simplify(g->cx, code ? code : tn_generate_map(g, nest, TN_THREADED));
+}
+
+static tn_node generate(tn_generator *g, tn_nest nest) {
+    tn_nests pieces = tn_cut_at_conditions(g->cx, nest);
+    tn_nodes code = {0};
+    TN_EACH (piece, pieces) TN_PUSH(g->cx, code, generate_piece(g, *piece));
+    return tn_seq(g->cx, code.at, code.count);
 }
 
 static tn_generator start_generator(tn_ctx *cx, const tn_summary *summary, const bool *constant,
@@ -86,7 +93,7 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
         return plan;
     }
     tn_generator g = start_generator(cx, &summary, constant, target);
-    tn_node code = NULL, flops = tn_int(cx, 0), bytes = flops;
+    tn_node code = tn_seq(cx, NULL, 0), flops = tn_int(cx, 0), bytes = flops;
     TN_EACH (nest, summary.nests) {
         code = TN_SEQ_OF(cx, code, generate(&g, *nest));
         flops = tn_add(cx, flops, tn_nest_flops(cx, *nest));
@@ -94,7 +101,7 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
     }
     function_parts parts = {0};
     for (int i = 0; i < result; i++) {
-        if (constant[i] && (!code || !tn_contains(cx, code, summary.flat.at[i]))) continue;
+        if (constant[i] && !tn_contains(cx, code, summary.flat.at[i])) continue;
         pass_through(cx, &plan, i);
         take_param(cx, &parts, params->at[i], summary.flat.at[i]);
     }

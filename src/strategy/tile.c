@@ -33,8 +33,11 @@ tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
         for (int rows = 1; rows <= max_rows && (rows + 1) * vectors + spare_registers <= target->vector_registers;
              rows++) {
             tn_tile_shape shape = {rows, vectors, problem.lanes};
-            int64_t tiles = tn_ceil_div64(problem.rows, rows) * tn_ceil_div64(problem.columns, tn_tile_width(shape));
-            double cycles = (double)tiles * tile_cycles(target, shape, problem.steps);
+            tn_tile_shape last = {(int)(problem.rows % rows), vectors, problem.lanes};
+            int64_t whole_tiles = problem.rows / rows;
+            double cycles = (double)whole_tiles * tile_cycles(target, shape, problem.steps);
+            if (last.rows) cycles += tile_cycles(target, last, problem.steps);
+            cycles *= (double)tn_ceil_div64(problem.columns, tn_tile_width(shape));
             if (cycles < fewest) best = shape, fewest = cycles;
         }
     }
@@ -69,11 +72,10 @@ static tn_node prefetch_steps(tn_ctx *cx, tn_tile_prefetch prefetch, tn_node pos
     return tn_for(cx, TN_UNROLLED, which, tn_prefetch(cx, prefetch.buffer, index));
 }
 
-tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node left, tn_node right,
-                        tn_tile_prefetch prefetch) {
-    tn_node slot = tile->sum->at[1], zero = tn_number(cx, tile->sum->dtype, 0);
+tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node product, tn_tile_prefetch prefetch) {
+    tn_node right = product->at[1], slot = tile->sum->at[1], zero = tn_number(cx, tile->sum->dtype, 0);
     tn_node held = tn_flat_buffer(cx, "right", right->dtype, tn_int(cx, tn_tile_width(tile->shape)));
-    tn_node product = tn_mul(cx, left, tn_read(cx, held, tile->column));
+    product = tn_with_child(cx, product, 1, tn_read(cx, held, tile->column));
     tn_node step = TN_SEQ_OF(
         cx, across_row(cx, tile, tn_assign(cx, held, tile->column, right)),
         tn_for_each_sum(cx, tile, tn_assign(cx, tile->sums, slot, tn_accumulate(cx, TN_ADD, tile->sum, product))));

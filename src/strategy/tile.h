@@ -37,9 +37,8 @@ typedef struct {
     int64_t per_step; /* elements */
 } tn_tile_prefetch;
 
-/* Allocates the tile, and makes each sum that of left * right over `steps`. `left` may depend on the tile's row, and
- * `right` on its column. */
-tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node left, tn_node right,
-                        tn_tile_prefetch prefetch);
+/* Allocates the tile, and makes each sum that of `product` over `steps`. Its first operand may depend on the tile's
+ * row, and its second on the column. */
+tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node product, tn_tile_prefetch prefetch);
 /* Runs `store`, which reads tile->sum, for every sum: in registers if it is short, and otherwise a row at a time. */
 tn_node tn_tile_epilogue(tn_ctx *cx, const tn_tile *tile, tn_node store, int64_t instructions);

@@ -8,6 +8,7 @@
 #define X86_V2 "+sse4.2,+popcnt"
 #define X86_V3 X86_V2 ",+avx,+avx2,+fma,+f16c,+bmi,+bmi2,+lzcnt,+movbe"
 #define X86_V4 X86_V3 ",+avx512f,+avx512cd,+avx512bw,+avx512dq,+avx512vl"
+#define X86_VNNI X86_V4 ",+avx512vnni"
 #define LINUX_X86 "x86_64-unknown-linux-gnu"
 enum { KiB = 1024, EXPECTED_CORES = 4 };
 
@@ -17,8 +18,9 @@ static const tn_target machines[] = {
     {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, 32 * KiB, 256 * KiB,  EXPECTED_CORES},
     {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, 32 * KiB, 512 * KiB,  EXPECTED_CORES},
     {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"znver4",    LINUX_X86, "znver4",    X86_V4,  64,    32,  1,   4,      1,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"znver5",    LINUX_X86, "znver5",    X86_V4,  64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1280 * KiB, EXPECTED_CORES},
+    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
 };
 /* clang-format on */
 
@@ -26,7 +28,8 @@ static const char *host_row(void) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "x86-64-v2";
     if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw")) return "x86-64-v3";
-    if (!__builtin_cpu_is("amd")) return "x86-64-v4";
+    if (!__builtin_cpu_supports("avx512vnni")) return "x86-64-v4";
+    if (!__builtin_cpu_is("amd")) return __builtin_cpu_supports("avx512vbmi2") ? "icelake" : "x86-64-v4";
     return __builtin_cpu_supports("avx512vp2intersect") ? "znver5" : "znver4"; /* Zen 5 added that extension */
 #else
 #error "Tenon runs on x86-64 hosts only"
