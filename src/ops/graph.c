@@ -58,7 +58,7 @@ static bool arguments_are_constant(const tn_graph *graph, tn_node parent) {
     return true;
 }
 
-static void remember(tn_graph *graph, tn_node key, tn_node value) {
+void tn_remember(tn_graph *graph, tn_node key, tn_node value) {
     tn_map_put(graph->cx, &graph->emitted, key, value);
     TN_PUSH(graph->cx, graph->remembered, key);
 }
@@ -98,13 +98,13 @@ tn_node tn_emit(tn_graph *graph, const tn_op *op, const tn_node *args, int count
     if (!value) value = tn_fold(graph, call);
     if (!value && graph->expands && op->expand) value = op->expand(graph, call);
     if (!value) value = tn_bind_call(graph, call);
-    remember(graph, call, value);
+    tn_remember(graph, call, value);
     return value;
 }
 
 void tn_add_assert(tn_graph *graph, tn_node assertion) {
     if (tn_map_get(&graph->emitted, tn_condition(assertion))) return;
-    remember(graph, tn_condition(assertion), assertion);
+    tn_remember(graph, tn_condition(assertion), assertion);
     TN_PUSH(graph->cx, graph->body, assertion);
 }
 
@@ -140,35 +140,6 @@ bool tn_is_constant(const tn_graph *graph, tn_node value) {
 void tn_add_graph_statement(tn_graph *graph, tn_node statement) {
     if (statement->kind == TN_BIND) tn_map_put(graph->cx, &graph->from_data, tn_var_of(statement), statement);
     TN_PUSH(graph->cx, graph->body, statement);
-}
-
-static tn_node bind_once(tn_graph *graph, tn_node var, tn_node value) {
-    tn_node known = tn_map_get(&graph->emitted, value);
-    if (known) return known;
-    tn_add_graph_statement(graph, tn_bind(graph->cx, var, value));
-    remember(graph, value, var);
-    return var;
-}
-
-tn_node tn_read_int(tn_graph *graph, tn_node tensor, int64_t position) {
-    tn_ctx *cx = graph->cx;
-    tn_node index[TN_MAX_RANK], limit = tn_int(cx, 2 * TN_SIZE_LIMIT);
-    tn_require(graph, tn_lt(cx, tn_int(cx, position), tn_element_count(cx, tensor->type)),
-               "a tensor has too few elements to read number %lld", (long long)position);
-    tn_unflatten_index(cx, tensor->type, tn_int(cx, position), index);
-    tn_node value = tn_simplify(cx, tn_cast(cx, TN_I64, tn_load(cx, tensor, index)));
-    if (tensor->kind != TN_VAR) return value;
-    return bind_once(graph, tn_var(cx, "n", TN_I64),
-                     tn_min(cx, tn_max(cx, value, tn_sub(cx, tn_int(cx, 0), limit)), limit));
-}
-
-tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what) {
-    tn_ctx *cx = graph->cx;
-    value = tn_simplify(cx, value);
-    tn_require(graph, tn_and(cx, tn_le(cx, tn_int(cx, 0), value), tn_lt(cx, value, tn_int(cx, TN_SIZE_LIMIT))),
-               "%s must be from 0 to 2^40 - 1", what);
-    if (value->kind == TN_INT || (value->kind == TN_VAR && value->extent)) return value;
-    return bind_once(graph, tn_size_var(cx, "size"), value);
 }
 
 static bool mark_needed(tn_ctx *cx, tn_node node, void *needed) {

@@ -25,6 +25,8 @@ tn_node tn_emit(tn_graph *graph, const tn_op *op, const tn_node *args, int count
 #define TN_EMIT(graph, op, ...) tn_emit(graph, &tn_op_##op, TN_NODES_OF(__VA_ARGS__))
 /* A new variable for a CALL or CALL_TIR, taken as it is. */
 tn_node tn_bind_call(tn_graph *graph, tn_node call);
+/* Enters `key` in `emitted`, until the suite ends. */
+void tn_remember(tn_graph *graph, tn_node key, tn_node value);
 /* Adds an ASSERT, unless one with its condition is there. */
 void tn_add_assert(tn_graph *graph, tn_node assertion);
 /* A condition on sizes: an error now if it never holds, a check at run time unless it always does. */
@@ -39,9 +41,16 @@ bool tn_is_constant(const tn_graph *graph, tn_node value);
 /* An element of an integer or bool tensor, by its row-major position, as an int64 that shapes and `int` arguments may
  * use. One that is not known when compiling is read at run time, and clamped to 2^41 either way, past any size. */
 tn_node tn_read_int(tn_graph *graph, tn_node tensor, int64_t position);
+/* Likewise an element of a float tensor, in its own type. */
+tn_node tn_read_float(tn_graph *graph, tn_node tensor, int64_t position);
+/* Whether `expr` uses a number from those two, other than through a size. */
+bool tn_depends_on_data(tn_ctx *cx, tn_node expr);
 /* An int64 expression as a size of its own, which keeps later shapes simple. Requires it to be in the range of sizes.
  */
 tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what);
+/* That size if `extent` depends on data, and otherwise `extent`. */
+tn_node tn_plain_extent(tn_graph *graph, tn_node extent, const char *what);
+tn_node tn_with_plain_extents(tn_graph *graph, tn_node tensor);
 /* Adds a BIND, CHOOSE or REPEAT. */
 void tn_add_graph_statement(tn_graph *graph, tn_node statement);
 

@@ -20,6 +20,7 @@
     X(logical_xor) X(bitwise_and) X(bitwise_or) X(bitwise_xor) X(left_shift) X(right_shift) X(where) X(clip) \
     /* view.c */ \
     X(reshape) X(expand_dims) X(squeeze) X(permute_dims) X(broadcast_to) X(strided_slice) X(tile) \
+    X(match_shape) \
     /* assemble.c */ \
     X(concat) X(pad) X(full) X(arange) X(tril) X(triu) \
     /* gather.c */ \

@@ -31,6 +31,11 @@ tn_node tn_number_like(tn_ctx *cx, tn_node x, double value) {
     return tn_scalar_tensor(cx, tn_number(cx, x->dtype, value));
 }
 
+tn_node tn_within_size_limit(tn_ctx *cx, tn_node value) {
+    if (value->kind != TN_INT) return value;
+    return tn_int(cx, tn_max64(-TN_SIZE_LIMIT, tn_min64(value->imm.i, TN_SIZE_LIMIT)));
+}
+
 void tn_require_rank(tn_ctx *cx, tn_node call, tn_node operand, int least, int most) {
     if (tn_rank(operand) >= least && tn_rank(operand) <= most) return;
     tn_fail(cx, "%s needs an operand of rank %d%s, but got one of shape %s", tn_op_name(cx, call), least,

@@ -24,6 +24,9 @@ tn_node tn_along_axis(tn_graph *graph, tn_node vector, int axis, int rank);
 /* The tensor of rank 0 that holds `value` in the element type of `x`. */
 tn_node tn_number_like(tn_ctx *cx, tn_node x, double value);
 
+/* Clamps a literal. Exporters write "to the end" as INT64_MAX, which would overflow in sums. */
+tn_node tn_within_size_limit(tn_ctx *cx, tn_node value);
+
 void tn_require_rank(tn_ctx *cx, tn_node call, tn_node operand, int least, int most);
 void tn_require_one_dtype(tn_ctx *cx, tn_node call);
 /* `extent`, simplified, which may not be negative. */

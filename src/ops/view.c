@@ -75,6 +75,29 @@ const tn_op tn_op_reshape = {
     .simplify = simplify_reshape,
 };
 
+/* match_shape */
+
+static tn_node infer_match_shape(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_node x = call->at[0], shape = call->at[1];
+    tn_require_rank(cx, call, x, shape->count, shape->count);
+    for (int i = 0; i < shape->count; i++)
+        tn_require(graph, tn_eq(cx, tn_dim(x, i), shape->at[i]), "expected the shape %s, but got %s",
+                   tn_format_shape(cx, shape), tn_format_shape(cx, x->type));
+    return tn_tensor_type(cx, x->dtype, shape->at, shape->count);
+}
+
+static tn_node match_shape_at(tn_ctx *cx, tn_node call, const tn_node *index) {
+    return tn_load(cx, call->at[0], index);
+}
+
+/* The same tensor, with its extents written another way. */
+const tn_op tn_op_match_shape = {
+    .signature = "match_shape(x: tensor, shape: shape)",
+    .infer = infer_match_shape,
+    .element = match_shape_at,
+};
+
 /* expand_dims and squeeze */
 
 static tn_node infer_expand_dims(tn_graph *graph, tn_node call) {
@@ -199,15 +222,9 @@ typedef struct {
     tn_node first, step, count;
 } slice;
 
-/* Exporters write "to the end" as INT64_MAX, which would overflow in sums. */
-static tn_node within_size_limit(tn_ctx *cx, tn_node value) {
-    if (value->kind != TN_INT) return value;
-    return tn_int(cx, tn_max64(-TN_SIZE_LIMIT, tn_min64(value->imm.i, TN_SIZE_LIMIT)));
-}
-
 /* `bound` counted from the front, and clamped to [low, high]. */
 static tn_node slice_bound(tn_ctx *cx, tn_node bound, tn_node extent, int64_t low, tn_node high) {
-    bound = within_size_limit(cx, bound);
+    bound = tn_within_size_limit(cx, bound);
     if (tn_is_int(bound, TN_SIZE_LIMIT)) return high;
     tn_node from_front = tn_select(cx, tn_lt(cx, bound, tn_int(cx, 0)), tn_add(cx, bound, extent), bound);
     if (tn_is_int(bound, -TN_SIZE_LIMIT)) from_front = tn_int(cx, low);
@@ -215,15 +232,16 @@ static tn_node slice_bound(tn_ctx *cx, tn_node bound, tn_node extent, int64_t lo
 }
 
 static slice slice_of(tn_ctx *cx, tn_node call, int position) {
-    tn_node x = call->at[0], strides = tn_arg(cx, call, "strides");
+    tn_node x = call->at[0], strides = tn_arg(cx, call, "strides"), zero = tn_int(cx, 0), one = tn_int(cx, 1);
     int axis = tn_axis(cx, tn_arg(cx, call, "axes")->at[position], tn_rank(x));
-    int64_t step = strides ? tn_known_int(cx, within_size_limit(cx, strides->at[position]), "a slice's step") : 1;
-    if (step == 0) tn_fail(cx, "a slice's step may not be 0");
-    tn_node extent = tn_dim(x, axis), high = step > 0 ? extent : tn_sub(cx, extent, tn_int(cx, 1));
-    tn_node first = slice_bound(cx, tn_arg(cx, call, "begin")->at[position], extent, 0, high);
-    tn_node end = slice_bound(cx, tn_arg(cx, call, "end")->at[position], extent, step > 0 ? 0 : -1, high);
-    tn_node span = tn_max(cx, step > 0 ? tn_sub(cx, end, first) : tn_sub(cx, first, end), tn_int(cx, 0));
-    return (slice){axis, first, tn_int(cx, step), tn_ceil_div(cx, span, tn_int(cx, step > 0 ? step : -step))};
+    tn_node step = strides ? tn_within_size_limit(cx, strides->at[position]) : one;
+    tn_node extent = tn_dim(x, axis), last = tn_sub(cx, extent, one), forwards = tn_simplify(cx, tn_le(cx, zero, step));
+    tn_node begin = tn_arg(cx, call, "begin")->at[position], end = tn_arg(cx, call, "end")->at[position];
+    tn_node first = slice_bound(cx, begin, extent, 0, tn_select(cx, forwards, extent, last));
+    tn_node span = tn_select(cx, forwards, tn_sub(cx, slice_bound(cx, end, extent, 0, extent), first),
+                             tn_sub(cx, first, slice_bound(cx, end, extent, -1, last)));
+    tn_node length = tn_max(cx, tn_select(cx, forwards, step, tn_sub(cx, zero, step)), one);
+    return (slice){axis, first, step, tn_ceil_div(cx, tn_max(cx, span, zero), length)};
 }
 
 static tn_node infer_strided_slice(tn_graph *graph, tn_node call) {
@@ -237,6 +255,7 @@ static tn_node infer_strided_slice(tn_graph *graph, tn_node call) {
     tn_shape shape = tn_extents(cx, x);
     for (int i = 0; i < axes->count; i++) {
         slice part = slice_of(cx, call, i);
+        tn_require(graph, tn_ne(cx, part.step, tn_int(cx, 0)), "a slice's step may not be 0");
         shape.at[part.axis] = part.count;
     }
     return tn_result_type(cx, x->dtype, &shape);

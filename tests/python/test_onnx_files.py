@@ -180,7 +180,7 @@ def test_unsound_models(spoil, message):
         (single("MaxPool", floats(1, 1, 4), kernel_shape=[2], strides=[0]), "'strides' holds 0"),
         (single("Conv", floats(1, 1, 4), weights(1, 1, 2), kernel_shape=[3]), "'kernel_shape' must match"),
         (single("Split", floats(5), outputs=2, opset=13), "parts must add up"),
-        (single("Reshape", floats(6), integers(2)), "'shape' is computed at run time"),
+        (single("Reshape", floats(6), integers("n")), "its length must be known when compiling"),
         (single("Dropout", floats(3), 0.5, True), "training mode"),
         (single("Relu", floats(3, dtype=np.complex64)), "input 'x0': the element type complex64 is not supported"),
         (single("Cast", floats(3), to=TensorProto.STRING), "the element type string is not supported"),

@@ -27,7 +27,7 @@ static tn_node convert_constant(tn_onnx_call *c) {
 static tn_node convert_constant_of_shape(tn_onnx_call *c) {
     tn_node value = tensor_attribute(c, "value");
     tn_node fill = value ? tn_onnx_scalar(c, value, "value") : tn_number(c->cx, TN_F32, 0);
-    return EMIT(full, tn_onnx_list(c, "input", 0, 0), tn_scalar_tensor(c->cx, fill));
+    return EMIT(full, tn_onnx_sizes(c, tn_onnx_list(c, "input", 0, 0), "input"), tn_scalar_tensor(c->cx, fill));
 }
 
 static int clamped_axis(tn_onnx_call *c, const char *name, int fallback, int rank) {
@@ -46,7 +46,9 @@ static tn_node convert_size(tn_onnx_call *c) {
 }
 
 static tn_node range_operand(tn_onnx_call *c, int position, const char *name, tn_dtype type) {
-    return tn_simplify(c->cx, tn_cast(c->cx, type, tn_onnx_scalar(c, tn_onnx_input(c, position), name)));
+    tn_node value = tn_simplify(c->cx, tn_cast(c->cx, type, tn_onnx_scalar(c, tn_onnx_input(c, position), name)));
+    tn_onnx_require_exact(c, value, name);
+    return value;
 }
 
 static tn_node convert_range(tn_onnx_call *c) {
@@ -56,10 +58,15 @@ static tn_node convert_range(tn_onnx_call *c) {
     tn_node start = range_operand(c, 0, "start", wide), limit = range_operand(c, 1, "limit", wide);
     tn_node delta = range_operand(c, 2, "delta", wide);
     tn_require(c->graph, tn_ne(cx, delta, tn_number(cx, wide, 0)), "its 'delta' may not be zero");
-    if (!tn_is_float(type)) return EMIT(arange, start, limit, delta, tn_string(cx, tn_dtype_name(cx, type)));
+    if (!tn_is_float(type) && !tn_depends_on_data(cx, TN_LIST_OF(cx, start, limit, delta)))
+        return EMIT(arange, start, limit, delta, tn_string(cx, tn_dtype_name(cx, type)));
 
-    tn_node count = tn_cast(cx, TN_I64, TN_MATH_OF(cx, CEIL, tn_div(cx, tn_sub(cx, limit, start), delta)));
-    tn_node steps = tn_onnx_cast(c, tn_onnx_iota(c, tn_max(cx, count, tn_int(cx, 0))), type);
+    tn_node zero = tn_int(cx, 0);
+    tn_node count = tn_is_float(type)
+                        ? tn_cast(cx, TN_I64, TN_MATH_OF(cx, CEIL, tn_div(cx, tn_sub(cx, limit, start), delta)))
+                        : tn_sub(cx, zero, tn_floor_div(cx, tn_sub(cx, start, limit), delta));
+    count = tn_plain_extent(c->graph, tn_max(cx, count, zero), "its length");
+    tn_node steps = tn_onnx_cast(c, tn_onnx_iota(c, count), type);
     steps = EMIT(multiply, steps, tn_scalar_tensor(cx, tn_cast(cx, type, delta)));
     return EMIT(add, steps, tn_scalar_tensor(cx, tn_cast(cx, type, start)));
 }

@@ -53,8 +53,10 @@ static tn_node convert_cast(tn_onnx_call *c) {
 static tn_node convert_cast_like(tn_onnx_call *c) { return cast_input(c, tn_onnx_input(c, 1)->dtype); }
 static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_input(c, 0); }
 
-static bool is_zero(tn_onnx_call *c, tn_node tensor) {
-    return tensor && tn_literal_of(c->cx, tensor) == tn_number(c->cx, tensor->dtype, 0);
+static tn_node is_zero(tn_onnx_call *c, tn_node tensor, const char *name) {
+    if (!tensor) return tn_bool(c->cx, false);
+    tn_node value = tn_onnx_scalar(c, tensor, name);
+    return tn_eq(c->cx, value, tn_number(c->cx, value->dtype, 0));
 }
 
 static tn_node convert_dropout(tn_onnx_call *c) {
@@ -62,7 +64,9 @@ static tn_node convert_dropout(tn_onnx_call *c) {
     tn_onnx_ignore(c, c->opset < 12 ? "ratio" : "seed");
     if (c->opset >= 12) {
         tn_node ratio = tn_onnx_optional_input(c, 1), training = tn_onnx_optional_input(c, 2);
-        if (training && !is_zero(c, training) && !is_zero(c, ratio)) tn_fail(c->cx, "training mode is not supported");
+        if (training)
+            tn_require(c->graph, tn_or(c->cx, is_zero(c, training, "training_mode"), is_zero(c, ratio, "ratio")),
+                       "training mode is not supported");
     }
     if (tn_onnx_wants(c, 1)) {
         tn_node kept = tn_number(c->cx, c->opset < 10 ? x->dtype : TN_BOOL, 1);

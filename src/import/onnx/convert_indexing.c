@@ -14,6 +14,7 @@ static tn_node convert_one_hot(tn_onnx_call *c) {
     tn_node depth = tn_simplify(cx, tn_cast(cx, TN_I64, tn_onnx_scalar(c, tn_onnx_input(c, 1), "depth")));
     int rank = tn_rank(indices) + 1, axis = tn_onnx_axis(c, "axis", -1, rank);
     tn_require(c->graph, tn_lt(cx, tn_int(cx, 0), depth), "its 'depth' must be positive");
+    depth = tn_plain_extent(c->graph, depth, "its 'depth'");
     if (c->opset >= 11) {
         tn_node from_end = EMIT(less, indices, tn_number_like(c->cx, indices, 0));
         indices = EMIT(where, from_end, EMIT(add, indices, tn_scalar_tensor(cx, depth)), indices);

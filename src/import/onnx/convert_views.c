@@ -1,24 +1,47 @@
 /* Operators that rearrange, cut, join or pad tensors. */
-#include "import/onnx/converter.h"
+#include "import/onnx/axes.h"
 
 /* An extent of 0 stands for the input's on the same axis. */
 static tn_node resolve_zero(tn_onnx_call *c, tn_node x, int axis, tn_node extent) {
     tn_ctx *cx = c->cx;
     if (tn_is_int(extent, 0) && axis >= tn_rank(x))
         tn_fail(cx, "its shape has a 0 on axis %d, which an input of rank %d lacks", axis, tn_rank(x));
+    if (axis >= tn_rank(x) && tn_depends_on_data(cx, extent))
+        tn_require(c->graph, tn_ne(cx, extent, tn_int(cx, 0)), "its shape has a 0 on axis %d, which the input lacks",
+                   axis);
     if (axis >= tn_rank(x) || extent == tn_dim(x, axis)) return extent;
-    if (tn_is_int(extent, 0)) return tn_dim(x, axis);
+    if (tn_is_int(extent, 0) || tn_depends_on_data(cx, extent))
+        return tn_select(cx, tn_eq(cx, extent, tn_int(cx, 0)), tn_dim(x, axis), extent);
     tn_require(c->graph, tn_or(cx, tn_ne(cx, extent, tn_int(cx, 0)), tn_eq(cx, tn_dim(x, axis), extent)),
                "the extent computed for axis %d of the new shape may not be 0", axis);
     return extent;
 }
 
+/* Any one of the extents from data may turn out to be -1, unless a known one is. */
+static void resolve_missing(tn_onnx_call *c, tn_node x, tn_shape *shape) {
+    tn_ctx *cx = c->cx;
+    tn_node unknown = tn_int(cx, -1), one = tn_int(cx, 1), others = one, missing = tn_int(cx, 0);
+    if (tn_position(shape->at, shape->count, unknown) >= 0) return;
+    TN_EACH (extent, *shape) {
+        others = tn_mul(cx, others, tn_select(cx, tn_eq(cx, *extent, unknown), one, *extent));
+        missing = tn_add(cx, missing, tn_cast(cx, TN_I64, tn_eq(cx, *extent, unknown)));
+    }
+    tn_require(c->graph, tn_le(cx, missing, one), "its shape may have only one -1");
+    tn_require(c->graph, tn_or(cx, tn_lt(cx, missing, one), tn_ne(cx, others, tn_int(cx, 0))),
+               "its shape may not have a -1 beside an extent of 0");
+    tn_node rest = tn_floor_div(cx, tn_element_count(cx, x->type), tn_max(cx, others, one));
+    TN_EACH (extent, *shape)
+        if (tn_depends_on_data(cx, *extent)) *extent = tn_select(cx, tn_eq(cx, *extent, unknown), rest, *extent);
+}
+
 static tn_node convert_reshape(tn_onnx_call *c) {
-    tn_node x = tn_onnx_input(c, 0), shape = tn_onnx_list(c, "shape", 1, 0);
-    if (c->opset >= 14 && tn_onnx_flag(c, "allowzero", false)) return EMIT(reshape, x, shape);
-    tn_nodes extents = {0};
-    for (int axis = 0; axis < shape->count; axis++) TN_PUSH(c->cx, extents, resolve_zero(c, x, axis, shape->at[axis]));
-    return EMIT(reshape, x, tn_list(c->cx, extents.at, extents.count));
+    tn_ctx *cx = c->cx;
+    tn_node x = tn_onnx_input(c, 0), wanted = tn_onnx_list(c, "shape", 1, 0);
+    tn_shape shape = tn_shape_from(cx, wanted->at, wanted->count);
+    if (c->opset < 14 || !tn_onnx_flag(c, "allowzero", false))
+        for (int axis = 0; axis < shape.count; axis++) shape.at[axis] = resolve_zero(c, x, axis, shape.at[axis]);
+    if (tn_depends_on_data(cx, wanted)) resolve_missing(c, x, &shape);
+    return EMIT(reshape, x, tn_onnx_sizes(c, tn_list(cx, shape.at, shape.count), "shape"));
 }
 
 static tn_node convert_flatten(tn_onnx_call *c) {
@@ -28,12 +51,21 @@ static tn_node convert_flatten(tn_onnx_call *c) {
 }
 
 static tn_node convert_squeeze(tn_onnx_call *c) {
+    tn_ctx *cx = c->cx;
     tn_node x = tn_onnx_input(c, 0), axes = tn_onnx_optional_list(c, "axes", 1, 13);
-    return EMIT(squeeze, x, axes && axes->count ? axes : NULL);
+    if (!axes || tn_onnx_all_known(axes)) return EMIT(squeeze, x, axes && axes->count ? axes : NULL);
+    axes = tn_onnx_checked_axes(c, axes, tn_rank(x));
+    for (int i = 0; i < tn_rank(x); i++)
+        TN_EACH (axis, *axes)
+            tn_require(c->graph, tn_or(cx, tn_ne(cx, *axis, tn_int(cx, i)), tn_eq(cx, tn_dim(x, i), tn_int(cx, 1))),
+                       "squeeze needs axis %d of %s to be 1", i, tn_format_shape(cx, x->type));
+    return EMIT(reshape, x, tn_onnx_shape_without(c, x, axes, false));
 }
 
 static tn_node convert_unsqueeze(tn_onnx_call *c) {
-    return EMIT(expand_dims, tn_onnx_input(c, 0), tn_onnx_list(c, "axes", 1, 13));
+    tn_node x = tn_onnx_input(c, 0), axes = tn_onnx_list(c, "axes", 1, 13);
+    if (tn_onnx_all_known(axes)) return EMIT(expand_dims, x, axes);
+    return EMIT(reshape, x, tn_onnx_shape_with(c, x, tn_onnx_checked_axes(c, axes, tn_rank(x) + axes->count)));
 }
 
 static tn_node convert_transpose(tn_onnx_call *c) {
@@ -41,21 +73,38 @@ static tn_node convert_transpose(tn_onnx_call *c) {
 }
 
 static tn_node convert_expand(tn_onnx_call *c) {
-    return EMIT(broadcast_to, tn_onnx_input(c, 0), tn_onnx_list(c, "shape", 1, 0));
+    return EMIT(broadcast_to, tn_onnx_input(c, 0), tn_onnx_sizes(c, tn_onnx_list(c, "shape", 1, 0), "shape"));
 }
 
 static tn_node convert_tile(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0), repeats = tn_onnx_list(c, "repeats", 1, 0);
     tn_onnx_check_length(c, repeats, "repeats", tn_rank(x));
-    return EMIT(tile, x, repeats);
+    return EMIT(tile, x, tn_onnx_sizes(c, repeats, "repeats"));
+}
+
+/* One for every axis, from the list `name` of one for each of `axes`. */
+static tn_node for_all_axes(tn_onnx_call *c, tn_node axes, tn_node values, const char *name, int64_t fallback) {
+    tn_ctx *cx = c->cx;
+    if (!values) return NULL;
+    tn_onnx_check_length(c, values, name, axes->count);
+    tn_shape given = {0}, all = {0};
+    TN_EACH (value, *values) tn_add_axis(cx, &given, tn_within_size_limit(cx, *value));
+    for (int axis = 0; axis < tn_rank(tn_onnx_input(c, 0)); axis++)
+        tn_add_axis(cx, &all, tn_onnx_value_for_axis(cx, axes, given.at, axis, tn_int(cx, fallback)));
+    return tn_list(cx, all.at, all.count);
 }
 
 static tn_node convert_slice(tn_onnx_call *c) {
-    tn_node starts = tn_onnx_list(c, "starts", 1, 10), ends = tn_onnx_list(c, "ends", 2, 10);
+    tn_node x = tn_onnx_input(c, 0), starts = tn_onnx_list(c, "starts", 1, 10), ends = tn_onnx_list(c, "ends", 2, 10);
     tn_node axes = tn_onnx_optional_list(c, "axes", 3, 10);
     tn_node steps = c->opset >= 10 ? tn_onnx_optional_list(c, "steps", 4, 0) : NULL;
-    return EMIT(strided_slice, tn_onnx_input(c, 0), axes ? axes : tn_onnx_axis_range(c->cx, 0, starts->count), starts,
-                ends, steps);
+    if (!axes) axes = tn_onnx_axis_range(c->cx, 0, starts->count);
+    if (tn_onnx_all_known(axes)) return EMIT(strided_slice, x, axes, starts, ends, steps);
+    axes = tn_onnx_checked_axes(c, axes, tn_rank(x));
+    starts = for_all_axes(c, axes, starts, "starts", 0);
+    ends = for_all_axes(c, axes, ends, "ends", TN_SIZE_LIMIT);
+    steps = for_all_axes(c, axes, steps, "steps", 1);
+    return EMIT(strided_slice, x, tn_onnx_axis_range(c->cx, 0, tn_rank(x)), starts, ends, steps);
 }
 
 static tn_node equal_parts(tn_onnx_call *c, tn_node extent) {
@@ -78,16 +127,21 @@ static tn_node convert_split(tn_onnx_call *c) {
     int axis = tn_onnx_axis(c, "axis", 0, tn_rank(x));
     if (!parts || !parts->count) parts = equal_parts(c, tn_dim(x, axis));
     tn_onnx_check_length(c, parts, "split", c->outputs.count);
+    parts = tn_onnx_sizes(c, parts, "split");
     tn_node begin = tn_int(cx, 0);
     for (int i = 0; i < parts->count; i++) {
         tn_require(c->graph, tn_le(cx, tn_int(cx, 0), parts->at[i]), "part %d may not have a negative length", i);
         tn_require(c->graph, tn_le(cx, parts->at[i], tn_dim(x, axis)), "part %d may not be longer than axis %d", i,
                    axis);
         tn_node end = tn_simplify(cx, tn_add(cx, begin, parts->at[i]));
-        tn_onnx_yield(c, i, tn_onnx_slice(c, x, axis, begin, end));
+        tn_require(c->graph, (i + 1 < parts->count ? tn_le : tn_eq)(cx, end, tn_dim(x, axis)),
+                   "the parts must add up to the extent of axis %d", axis);
+        tn_shape shape = tn_extents(cx, x);
+        shape.at[axis] = parts->at[i];
+        tn_node part = tn_onnx_slice(c, x, axis, begin, end);
+        tn_onnx_yield(c, i, EMIT(match_shape, part, tn_list(cx, shape.at, shape.count)));
         begin = end;
     }
-    tn_require(c->graph, tn_eq(cx, begin, tn_dim(x, axis)), "the parts must add up to the extent of axis %d", axis);
     return c->outputs.at[0].value;
 }
 
@@ -101,12 +155,12 @@ static tn_node pad_widths(tn_onnx_call *c, int rank) {
     tn_node pads = tn_onnx_list(c, "pads", 1, 11),
             axes = c->opset >= 18 ? tn_onnx_optional_list(c, "axes", 3, 0) : NULL;
     if (!axes) axes = tn_onnx_axis_range(c->cx, 0, rank);
-    tn_axis_set(c->cx, axes, rank);
+    axes = tn_onnx_checked_axes(c, axes, rank);
     tn_onnx_check_length(c, pads, "pads", 2 * axes->count);
+    TN_EACH (width, *pads) tn_onnx_require_exact(c, *width, "pads");
     tn_node widths[2 * TN_MAX_RANK];
-    for (int i = 0; i < 2 * rank; i++) widths[i] = tn_int(c->cx, 0);
-    for (int i = 0; i < pads->count; i++)
-        widths[2 * tn_axis(c->cx, axes->at[i % axes->count], rank) + i / axes->count] = pads->at[i];
+    for (int i = 0; i < 2 * rank; i++)
+        widths[i] = tn_onnx_value_for_axis(c->cx, axes, pads->at + (i % 2 ? axes->count : 0), i / 2, tn_int(c->cx, 0));
     return tn_list(c->cx, widths, 2 * rank);
 }
 

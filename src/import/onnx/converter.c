@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* Lists are shapes, axes or the parts of a split. */
-enum { MAX_LIST_LENGTH = 1 << 20 };
+enum { MAX_LIST_LENGTH = 1 << 20, MAX_READ_LENGTH = 1 << 10 };
 
 void tn_onnx_convert(tn_onnx_call *c, const tn_onnx_operator *row) {
     const tn_onnx_node *node = c->node;
@@ -65,6 +65,7 @@ bool tn_onnx_wants(const tn_onnx_call *c, int output) {
 }
 
 void tn_onnx_yield(tn_onnx_call *c, int output, tn_node value) {
+    if (value && tn_is_tensor(value)) value = tn_with_plain_extents(c->graph, value);
     if (output < c->outputs.count) c->outputs.at[output].value = value;
 }
 
@@ -153,19 +154,24 @@ tn_node tn_onnx_ints(tn_onnx_call *c, const char *name) {
 
 tn_node tn_onnx_elements(tn_onnx_call *c, tn_node tensor, const char *name) {
     if (!tensor) return NULL;
-    int64_t count = tn_static_count(tensor->type);
-    if (count == 0) return tn_list(c->cx, NULL, 0);
-    if (tensor->kind == TN_SCALARS) return tn_list(c->cx, tensor->at, tensor->count);
-    if (tensor->kind != TN_CONSTANT)
-        tn_fail(c->cx,
-                "its '%s' is computed at run time, which is not supported: it must follow from constants and shapes",
-                name);
-    if (count > MAX_LIST_LENGTH)
-        tn_fail(c->cx, "its '%s' has %lld elements, and the limit is %d", name, (long long)count, MAX_LIST_LENGTH);
-    tn_node *elements = TN_NEW(c->cx, tn_node, count);
-    for (int i = 0; i < count; i++)
-        elements[i] = tn_literal(c->cx, tensor->dtype, tn_scalar_read(tensor->dtype, tensor->imm.p, i));
-    return tn_list(c->cx, elements, (int)count);
+    tn_ctx *cx = c->cx;
+    int64_t count = tn_static_count(tensor->type), limit = tensor->kind == TN_VAR ? MAX_READ_LENGTH : MAX_LIST_LENGTH;
+    if (count < 0)
+        tn_fail(cx, "its '%s' has the shape %s, and its length must be known when compiling", name,
+                tn_format_shape(cx, tensor->type));
+    if (count > limit)
+        tn_fail(cx, "its '%s' has %lld elements, and the limit is %lld", name, (long long)count, (long long)limit);
+    if (tensor->kind == TN_SCALARS) return tn_list(cx, tensor->at, tensor->count);
+    tn_node *elements = TN_NEW(cx, tn_node, count);
+    for (int i = 0; i < count; i++) {
+        if (tensor->kind == TN_CONSTANT)
+            elements[i] = tn_literal(cx, tensor->dtype, tn_scalar_read(tensor->dtype, tensor->imm.p, i));
+        else if (tn_is_float(tensor->dtype))
+            elements[i] = tn_read_float(c->graph, tensor, i);
+        else
+            elements[i] = tn_cast(cx, tn_is_bool(tensor->dtype) ? TN_BOOL : TN_I64, tn_read_int(c->graph, tensor, i));
+    }
+    return tn_list(cx, elements, (int)count);
 }
 
 tn_node tn_onnx_scalar(tn_onnx_call *c, tn_node tensor, const char *name) {
@@ -190,6 +196,21 @@ tn_node tn_onnx_list(tn_onnx_call *c, const char *name, int position, int moved)
     tn_node list = tn_onnx_optional_list(c, name, position, moved);
     if (!list) tn_fail(c->cx, "its '%s' is missing", name);
     return list;
+}
+
+tn_node tn_onnx_sizes(tn_onnx_call *c, tn_node list, const char *name) {
+    const char *what = tn_format(c->cx, "each element of its '%s'", name);
+    tn_nodes sizes = {0};
+    TN_EACH (element, *list) TN_PUSH(c->cx, sizes, tn_plain_extent(c->graph, *element, what));
+    return tn_list(c->cx, sizes.at, sizes.count);
+}
+
+void tn_onnx_require_exact(tn_onnx_call *c, tn_node value, const char *name) {
+    tn_ctx *cx = c->cx;
+    if (tn_is_float(value->dtype) || !tn_depends_on_data(cx, value)) return;
+    tn_require(c->graph,
+               tn_and(cx, tn_le(cx, tn_int(cx, -TN_SIZE_LIMIT), value), tn_le(cx, value, tn_int(cx, TN_SIZE_LIMIT))),
+               "its '%s' must be from -2^40 to 2^40 when it is computed at run time", name);
 }
 
 void tn_onnx_check_length(tn_onnx_call *c, tn_node list, const char *name, int length) {

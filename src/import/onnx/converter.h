@@ -73,12 +73,17 @@ int tn_onnx_choice(tn_onnx_call *call, const char *name, const char *const *choi
     tn_onnx_choice(call, name, (const char *[]){__VA_ARGS__}, TN_COUNT(((const char *[]){__VA_ARGS__})))
 tn_node tn_onnx_ints(tn_onnx_call *call, const char *name); /* a LIST, or NULL */
 
-/* Operands that must be known when compiling, as literals or expressions in sizes. `name` is the specification's. */
+/* Operands that give shapes, axes and the like: literals, expressions in sizes, or else read at run time as by
+ * tn_read_int and tn_read_float. Their lengths must be known. `name` is the specification's. */
 tn_node tn_onnx_elements(tn_onnx_call *call, tn_node tensor, const char *name); /* a LIST; NULL for NULL */
 tn_node tn_onnx_scalar(tn_onnx_call *call, tn_node tensor, const char *name);
 /* A LIST of int64, or NULL: an attribute before the opset `moved`, and from then on the input at `position`. */
 tn_node tn_onnx_optional_list(tn_onnx_call *call, const char *name, int position, int moved);
 tn_node tn_onnx_list(tn_onnx_call *call, const char *name, int position, int moved);
+/* `list` with a size for each element that depends on data. */
+tn_node tn_onnx_sizes(tn_onnx_call *call, tn_node list, const char *name);
+/* For an integer whose value still matters past any size, where reading it would have clamped it. */
+void tn_onnx_require_exact(tn_onnx_call *call, tn_node value, const char *name);
 void tn_onnx_check_length(tn_onnx_call *call, tn_node list, const char *name, int length);
 void tn_onnx_check_rank(tn_onnx_call *call, tn_node tensor, int least, int most);
 
