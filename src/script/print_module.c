@@ -64,8 +64,27 @@ static void put_graph_value(tn_printer *p, tn_node value) {
     }
 }
 
-static void put_graph_statement(tn_printer *p, tn_node statement) {
+static void put_integer_binding(tn_printer *p, tn_node bind) {
+    tn_node var = tn_var_of(bind);
+    const char *name = tn_define_name(p, var);
+    if (var->extent)
+        tn_put(p, "%s = R.size(", name);
+    else
+        tn_put(p, "%s: T.let[T.%s] = ", name, tn_dtype_name(p->cx, var->dtype));
+    tn_put_value(p, tn_value_of(bind));
+    tn_put(p, "%s\n", var->extent ? ")" : "");
+}
+
+void tn_put_graph_statement(tn_printer *p, tn_node statement) {
+    if (tn_is_control(statement)) {
+        tn_put_control(p, statement);
+        return;
+    }
     tn_put_indent(p);
+    if (statement->kind == TN_BIND) {
+        put_integer_binding(p, statement);
+        return;
+    }
     if (statement->kind == TN_ASSERT) {
         tn_put(p, "R.assert_op(");
         tn_put_value(p, tn_condition(statement));
@@ -86,10 +105,10 @@ static void put_graph_statement(tn_printer *p, tn_node statement) {
     tn_put_origin(p, statement->name && strcmp(statement->name, name) != 0 ? statement->name : NULL);
 }
 
-/* To TVM an assertion is a side effect, which may not stand in a dataflow block. */
+/* To TVM an assertion is a side effect, and only bindings may stand in a dataflow block. */
 static bool is_pure(tn_node graph) {
     TN_EACH (statement, *tn_func_body(graph))
-        if ((*statement)->kind == TN_ASSERT) return false;
+        if ((*statement)->kind != TN_BINDING) return false;
     return true;
 }
 
@@ -100,7 +119,7 @@ static void put_dataflow(tn_printer *p, tn_node graph) {
     tn_put(p, "with R.dataflow():\n");
     p->indent++;
     TN_EACH (binding, *body) {
-        put_graph_statement(p, *binding);
+        tn_put_graph_statement(p, *binding);
         if (tn_position(results->at, results->count, tn_var_of(*binding)) >= 0)
             TN_PUSH(p->cx, outputs, tn_var_of(*binding));
     }
@@ -113,7 +132,8 @@ static void put_dataflow(tn_printer *p, tn_node graph) {
 
 static void put_graph_body(tn_printer *p, tn_node graph) {
     tn_node body = tn_func_body(graph), results = tn_func_results(graph);
-    TN_EACH (statement, *body) {
+    tn_nodes statements = tn_all_statements(p->cx, body);
+    TN_EACH (statement, statements) {
         if ((*statement)->kind != TN_BINDING || tn_value_of(*statement)->kind != TN_CALL_TIR) continue;
         tn_put_indent(p);
         tn_put(p, "cls = Module\n");
@@ -122,7 +142,7 @@ static void put_graph_body(tn_printer *p, tn_node graph) {
     if (body->count && is_pure(graph))
         put_dataflow(p, graph);
     else
-        TN_EACH (statement, *body) put_graph_statement(p, *statement);
+        TN_EACH (statement, *body) tn_put_graph_statement(p, *statement);
     tn_put_indent(p);
     tn_put(p, "return ");
     if (results->count == 1)
@@ -264,8 +284,8 @@ const char *tn_print(tn_ctx *cx, tn_node node, bool with_data) {
         put_functions(p, node->at, node->count, true);
     } else if (is_function) {
         put_functions(p, &node, 1, false);
-    } else if (node->kind == TN_BINDING) {
-        put_graph_statement(p, node);
+    } else if (node->kind == TN_BINDING || tn_is_control(node)) {
+        tn_put_graph_statement(p, node);
     } else if (tn_has_flag(node, TN_STMT)) {
         p->bare_type = TN_I32;
         tn_put_statement(p, node);

@@ -65,3 +65,7 @@ void tn_put_function_body(tn_printer *p, tn_node body);
 void tn_put_callee(tn_printer *p, const char *owner, tn_node call);
 /* Ends the line, with the user's name for it in a comment. */
 void tn_put_origin(tn_printer *p, const char *origin);
+
+/* print_module.c, print_control.c */
+void tn_put_graph_statement(tn_printer *p, tn_node statement);
+void tn_put_control(tn_printer *p, tn_node control);

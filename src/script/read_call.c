@@ -82,7 +82,7 @@ static tn_builtin find_in_ir(const char *name) {
 /* Every type's name, such as T.float32, calls the row "T.<type>". */
 static tn_builtin find_row(const char *path) {
     static const tn_builtin *const tables[] = {tn_scalar_builtins, tn_kernel_builtins, tn_graph_builtins,
-                                               tn_module_builtins};
+                                               tn_control_builtins, tn_module_builtins};
     bool is_tensor_dialect = strncmp(path, "T.", 2) == 0;
     if (is_tensor_dialect && tn_dtype_parse(path + 2).bits) path = "T.<type>";
     for (int i = 0; i < TN_COUNT(tables); i++)

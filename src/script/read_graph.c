@@ -14,7 +14,7 @@ static tn_node bind(tn_reader *r, const char *name, tn_node call) {
 
 static bool holds_call(const tn_value *value) { return tn_holds(value, TN_CALL) || tn_holds(value, TN_CALL_TIR); }
 
-static tn_node as_tensor(tn_reader *r, const tn_value *value) {
+tn_node tn_as_tensor(tn_reader *r, const tn_value *value) {
     if (!tn_holds_tensor(value)) tn_refuse_value(r, value, "a tensor");
     return holds_call(value) ? bind(r, "lv", value->node) : value->node;
 }
@@ -27,10 +27,10 @@ static tn_node as_list(tn_reader *r, const tn_value *value, tn_node (*as_item)(t
 }
 
 static tn_node as_tensor_or_size(tn_reader *r, const tn_value *value) {
-    return tn_holds_tensor(value) ? as_tensor(r, value) : tn_as_size(r, value);
+    return tn_holds_tensor(value) ? tn_as_tensor(r, value) : tn_as_size(r, value);
 }
 
-static tn_node as_type(tn_reader *r, const tn_value *value) {
+tn_node tn_as_graph_type(tn_reader *r, const tn_value *value) {
     if (!tn_holds(value, TN_TENSOR_TYPE)) tn_refuse_value(r, value, "one R.Tensor with a shape and a dtype");
     return value->node;
 }
@@ -42,9 +42,9 @@ static tn_node as_argument(tn_reader *r, tn_arg_type type, const tn_value *value
     if (!tn_is_given(value)) return NULL;
     switch (type) {
     case TN_ARG_TENSOR:
-        if (tn_holds_tensor(value) || !tn_holds_tensor(first)) return as_tensor(r, value);
+        if (tn_holds_tensor(value) || !tn_holds_tensor(first)) return tn_as_tensor(r, value);
         return tn_scalar_tensor(r->cx, tn_as_element(r, value, first->node->dtype));
-    case TN_ARG_TENSORS: return as_list(r, value, as_tensor);
+    case TN_ARG_TENSORS: return as_list(r, value, tn_as_tensor);
     case TN_ARG_INT: return tn_as_size(r, value);
     case TN_ARG_INTS:
     case TN_ARG_SHAPE: return as_list(r, value, tn_as_size);
@@ -111,7 +111,7 @@ static tn_value tensor_of(tn_reader *r, tn_node type, const tn_value *elements) 
 }
 
 static tn_value read_scalars(tn_reader *r, const tn_builtin_call *call) {
-    return tensor_of(r, as_type(r, &call->at[1]), tn_as_kind(r, &call->at[0], TN_VALUE_LIST));
+    return tensor_of(r, tn_as_graph_type(r, &call->at[1]), tn_as_kind(r, &call->at[0], TN_VALUE_LIST));
 }
 
 static tn_value read_shape_to_tensor(tn_reader *r, const tn_builtin_call *call) {
@@ -144,7 +144,7 @@ static tn_value read_const(tn_reader *r, const tn_builtin_call *call) {
 }
 
 static tn_value read_hex(tn_reader *r, const tn_builtin_call *call) {
-    tn_node type = as_type(r, &call->at[0]);
+    tn_node type = tn_as_graph_type(r, &call->at[0]);
     const char *digits = tn_as_string(r, &call->at[1]);
     if (tn_static_count(type) < 0) tn_refuse(r, &call->at[0], "a constant cannot have a symbolic shape");
     size_t size = (size_t)(tn_static_count(type) * tn_dtype_size(type->dtype));
@@ -160,7 +160,7 @@ static tn_value read_call_tir(tn_reader *r, const tn_builtin_call *call) {
     tn_require_context(r, call, TN_IN_GRAPH_FUNC);
     const char *callee = tn_function_named_by(r, &call->at[0]);
     if (!callee) tn_refuse_value(r, &call->at[0], "a function of this module");
-    tn_node arguments = as_list(r, &call->at[1], as_tensor_or_size), type = as_type(r, &call->at[2]);
+    tn_node arguments = as_list(r, &call->at[1], as_tensor_or_size), type = tn_as_graph_type(r, &call->at[2]);
     tn_nodes children = {0};
     TN_PUSH(r->cx, children, tn_string(r->cx, callee));
     TN_EACH (argument, *arguments) TN_PUSH(r->cx, children, *argument);
@@ -176,6 +176,7 @@ static tn_value read_assert(tn_reader *r, const tn_builtin_call *call) {
     tn_node assertion = tn_assert(r->cx, condition, message);
     TN_PUSH(r->cx, r->function.graph.body, assertion);
     tn_map_put(r->cx, &r->function.graph.emitted, tn_simplify(r->cx, condition), assertion);
+    TN_PUSH(r->cx, r->function.graph.remembered, tn_simplify(r->cx, condition));
     return (tn_value){0};
 }
 
@@ -212,7 +213,7 @@ const tn_builtin tn_graph_builtins[] = {
 
 static void check_annotation(tn_reader *r, const tn_value *annotation, tn_node tensor) {
     if (!tn_is_given(annotation)) return;
-    tn_node type = as_type(r, annotation);
+    tn_node type = tn_as_graph_type(r, annotation);
     bool agrees = tn_dtype_equal(type->dtype, tensor->dtype) && type->count == tn_rank(tensor);
     for (int axis = 0; agrees && axis < type->count; axis++)
         agrees = tn_prove_equal(r->cx, type->at[axis], tn_dim(tensor, axis));
@@ -220,32 +221,42 @@ static void check_annotation(tn_reader *r, const tn_value *annotation, tn_node t
         tn_refuse(r, annotation, "this is not the value's type, which is %s", tn_print(r->cx, tensor->type, false));
 }
 
+static tn_value bind_integer(tn_reader *r, const char *name, tn_node value) {
+    tn_node var = tn_var(r->cx, name, value->dtype);
+    TN_PUSH(r->cx, r->function.graph.body, tn_bind(r->cx, var, value));
+    return tn_node_value(r, var);
+}
+
 /* The annotation's spelling of each extent is the one that is kept. */
 static void read_binding(tn_reader *r, tn_syntax assignment) {
     tn_syntax target = assignment->at[0];
     r->function.graph.origin = target->kind == TN_PY_NAME ? target->text : NULL;
     tn_value value = tn_read_assigned(r, assignment), annotation = {0};
-    if (assignment->at[1] && tn_holds_tensor(&value)) {
-        annotation = tn_read_value(r, assignment->at[1]);
+    if (assignment->at[1]) annotation = tn_read_value(r, assignment->at[1]);
+    if (tn_holds_tensor(&value))
         check_annotation(r, &annotation, value.node);
-    }
+    else if (annotation.kind == TN_VALUE_PATH && target->kind == TN_PY_NAME)
+        value = bind_integer(r, target->text, tn_as_element(r, &value, tn_as_dtype(r, &annotation)));
     if (holds_call(&value) && target->kind == TN_PY_NAME) {
         struct tn_node_data header = *value.node;
         if (tn_is_given(&annotation)) header.type = annotation.node;
         value.node = bind(r, target->text, tn_make(r->cx, &header, value.node->at, value.node->count));
     }
     r->function.graph.origin = NULL;
+    tn_refuse_mutation(r, target);
     tn_name_target(r, target, &value);
 }
 
-static void read_statement(tn_reader *r, tn_syntax statement) {
+void tn_read_graph_statement(tn_reader *r, tn_syntax statement) {
     if (statement->kind == TN_PY_ASSIGN) {
         read_binding(r, statement);
+    } else if (statement->kind == TN_PY_IF || statement->kind == TN_PY_WHILE) {
+        tn_read_control(r, statement);
     } else if (statement->kind == TN_PY_WITH) {
         tn_value context = tn_read_value(r, statement->at[0]);
         if (context.kind != TN_VALUE_CONTEXT || context.variant != TN_IN_DATAFLOW)
             tn_refuse_value(r, &context, "R.dataflow()");
-        TN_EACH (inner, *statement->at[1]) read_statement(r, *inner);
+        TN_EACH (inner, *statement->at[1]) tn_read_graph_statement(r, *inner);
     } else {
         tn_read_effect(r, statement);
     }
@@ -256,9 +267,10 @@ tn_node tn_read_graph(tn_reader *r, tn_syntax def) {
     tn_value annotation = def->at[3] ? tn_read_value(r, def->at[3]) : (tn_value){0};
     if (!last || last->kind != TN_PY_RETURN || !last->at[0])
         tn_refuse(r, last ? last : def, "a graph function must end by returning its results");
-    for (int i = 0; i + 1 < body->count; i++) read_statement(r, body->at[i]);
+    for (int i = 0; i + 1 < body->count; i++) tn_read_graph_statement(r, body->at[i]);
+    tn_refuse_unused_declarations(r, last);
     tn_value returned = tn_read_value(r, last->at[0]), types = tn_items_of(&annotation);
-    tn_node results = as_list(r, &returned, as_tensor);
+    tn_node results = as_list(r, &returned, tn_as_tensor);
     if (tn_is_given(&annotation) && types.count != results->count)
         tn_refuse(r, &annotation, "this has %d types, but the function has %d results", types.count, results->count);
     for (int i = 0; tn_is_given(&annotation) && i < types.count; i++) check_annotation(r, &types.at[i], results->at[i]);

@@ -27,9 +27,9 @@ static void read_update(tn_reader *r, tn_syntax update) {
 }
 
 /* Python would change the outer variable, where a new definition only hides it. */
-static void refuse_mutation(tn_reader *r, tn_syntax target) {
+void tn_refuse_mutation(tn_reader *r, tn_syntax target) {
     if (target->kind == TN_PY_TUPLE)
-        TN_EACH (name, *target) refuse_mutation(r, *name);
+        TN_EACH (name, *target) tn_refuse_mutation(r, *name);
     if (target->kind != TN_PY_NAME || tn_map_get(&r->scope->values, target->text)) return;
     for (const tn_name_scope *scope = r->scope; scope != r->function.scope->outer; scope = scope->outer)
         if (tn_map_get(&scope->values, target->text))
@@ -76,7 +76,7 @@ static void read_assignment(tn_reader *r, tn_syntax assignment) {
         add_store(r, &element, &value);
         return;
     }
-    if (!assignment->at[1] && definitions == definition_count(r)) refuse_mutation(r, target);
+    if (!assignment->at[1] && definitions == definition_count(r)) tn_refuse_mutation(r, target);
     define(r, target, &value, assignment->at[1]);
 }
 

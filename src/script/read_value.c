@@ -30,12 +30,17 @@ tn_value tn_items_of(const tn_value *value) {
     return (tn_value){.kind = TN_VALUE_LIST, .position = value->position, .count = 1, .at = value};
 }
 
-static const char *const kind_descriptions[] = {
-    [TN_VALUE_NONE] = "None",         [TN_VALUE_INT] = "an integer",
-    [TN_VALUE_FLOAT] = "a float",     [TN_VALUE_STRING] = "a string",
-    [TN_VALUE_LIST] = "a list",       [TN_VALUE_DICT] = "a dictionary",
-    [TN_VALUE_SLICE] = "a slice",     [TN_VALUE_LOOP] = "a range",
-    [TN_VALUE_HANDLE] = "a T.handle", [TN_VALUE_CONTEXT] = "a decorator or a block"};
+static const char *const kind_descriptions[] = {[TN_VALUE_NONE] = "None",
+                                                [TN_VALUE_INT] = "an integer",
+                                                [TN_VALUE_FLOAT] = "a float",
+                                                [TN_VALUE_STRING] = "a string",
+                                                [TN_VALUE_LIST] = "a list",
+                                                [TN_VALUE_DICT] = "a dictionary",
+                                                [TN_VALUE_SLICE] = "a slice",
+                                                [TN_VALUE_LOOP] = "a range",
+                                                [TN_VALUE_APPEND] = "R.append",
+                                                [TN_VALUE_HANDLE] = "a T.handle",
+                                                [TN_VALUE_CONTEXT] = "a decorator or a block"};
 
 static const char *describe(tn_reader *r, const tn_value *value) {
     if (value->kind == TN_VALUE_PATH) return value->text;

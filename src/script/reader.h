@@ -14,6 +14,7 @@ typedef enum {
     TN_VALUE_LIST,   /* items; a tuple too */
     TN_VALUE_DICT,   /* key, value, key, value, ... */
     TN_VALUE_SLICE,  /* start, stop, step */
+    TN_VALUE_APPEND, /* the variable and the tensor of an R.append */
     TN_VALUE_PATH,   /* text: a dotted name that is not the user's, such as "T.axis" */
     TN_VALUE_LOOP,   /* start, extent, step; variant: a tn_loop_kind */
     TN_VALUE_HANDLE, /* variant: the position of a parameter that T.match_buffer will describe */
@@ -49,6 +50,11 @@ typedef struct {
     tn_node where, init;
 } tn_block_header;
 
+/* What a graph's next branch or loop will define. */
+typedef struct {
+    tn_nodes sizes, vars, initial;
+} tn_declarations;
+
 /* The function being read. */
 typedef struct {
     tn_context kind;
@@ -57,6 +63,7 @@ typedef struct {
     tn_dtype bare_type; /* of an integer with nothing beside it */
     tn_map let_names;   /* the names that a T.Let binds */
     tn_graph graph;
+    tn_declarations declared;
     tn_nodes *statements;   /* the innermost suite's */
     tn_block_header *block; /* if that suite is a block's */
     int loop_depth;
@@ -93,7 +100,8 @@ typedef struct {
 } tn_builtin;
 
 /* Each ends with a zeroed row. */
-extern const tn_builtin tn_scalar_builtins[], tn_kernel_builtins[], tn_graph_builtins[], tn_module_builtins[];
+extern const tn_builtin tn_scalar_builtins[], tn_kernel_builtins[], tn_graph_builtins[], tn_control_builtins[],
+    tn_module_builtins[];
 
 /* read_value.c */
 tn_value tn_node_value(tn_reader *r, tn_node node);
@@ -161,10 +169,19 @@ void tn_read_effect(tn_reader *r, tn_syntax expression);
 /* read_kernel.c, read_stmt.c */
 tn_value tn_read_invoke(tn_reader *r, const tn_builtin_call *call);
 void tn_add_statement(tn_reader *r, tn_node statement);
+void tn_refuse_mutation(tn_reader *r, tn_syntax target);
 /* In the current scope. */
 tn_node tn_read_statements(tn_reader *r, tn_syntax suite, tn_block_header *block);
 
+/* read_control.c */
+void tn_read_control(tn_reader *r, tn_syntax statement);
+void tn_refuse_unused_declarations(tn_reader *r, tn_syntax next);
+
 /* read_graph.c */
+/* Binds a call that is not bound yet. */
+tn_node tn_as_tensor(tn_reader *r, const tn_value *value);
+tn_node tn_as_graph_type(tn_reader *r, const tn_value *value);
+void tn_read_graph_statement(tn_reader *r, tn_syntax statement);
 tn_value tn_read_operator_call(tn_reader *r, const tn_op *op, tn_syntax call);
 /* `a + b` and the like, on tensors. */
 tn_value tn_apply_to_tensors(tn_reader *r, const tn_operator *op, const tn_value *a, const tn_value *b);
