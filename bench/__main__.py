@@ -1,14 +1,45 @@
-"""Tenon beside ONNX Runtime and OpenVINO, all in float32."""
+"""Tenon beside ONNX Runtime and OpenVINO, all in float32.
+
+`dynamic [NAME...]` times models whose sizes change, each from one library at three sizes.
+`symbolic [NAME...]` times a library with symbolic sizes beside one compiled for the fixed size.
+"""
 
 import argparse
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
-from bench import matmul, networks
+from bench import dynamic, matmul, networks, symbolic
+from bench.dynamic_models import DYNAMIC
 from bench.models import MODELS, STANDARD
+
+
+@dataclass(frozen=True)
+class Suite:
+    choices: list[str]
+    standard: list[str]
+    rounds: int
+    run: Callable[[argparse.Namespace, Path], bool]  # returns whether Tenon's outputs were all accurate
+
+
+def run_fixed(options: argparse.Namespace, folder: Path) -> bool:
+    accurate = True
+    if models := [MODELS[name] for name in options.names if name in MODELS]:
+        accurate &= networks.run(models, options, folder)
+    if "matmul" in options.names:
+        accurate &= matmul.run(options, folder)
+    return accurate
+
+
+FIXED = Suite([*MODELS, "matmul"], [model.name for model in STANDARD], 7, run_fixed)
+SUITES = {
+    "dynamic": Suite(list(DYNAMIC), dynamic.STANDARD, 3, dynamic.run),
+    "symbolic": Suite(list(MODELS), symbolic.STANDARD, 7, symbolic.run),
+}
 
 
 def positive(text: str) -> int:
@@ -17,10 +48,9 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse_options() -> argparse.Namespace:
+def parse_options(suite: Suite, arguments: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
-    choices = [*MODELS, "matmul"]
-    standard = [model.name for model in STANDARD]
+    choices, standard = suite.choices, suite.standard
     parser.add_argument(
         "names",
         nargs="*",
@@ -32,8 +62,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--tokens", type=positive, default=128)
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--target", default="native", help="Tenon's target; the other engines use the whole CPU")
-    parser.add_argument("--rounds", type=positive, default=7, help="turns that each engine takes")
-    options = parser.parse_args()
+    parser.add_argument("--rounds", type=positive, default=suite.rounds, help="turns that each engine takes")
+    options = parser.parse_args(arguments)
     for name in options.names:
         if name not in choices:
             parser.error(f"no benchmark is called '{name}'; choose from {', '.join(choices)}")
@@ -41,14 +71,12 @@ def parse_options() -> argparse.Namespace:
 
 
 def main() -> None:
-    options = parse_options()
+    arguments = sys.argv[1:]
+    suite = SUITES[arguments.pop(0)] if arguments and arguments[0] in SUITES else FIXED
+    options = parse_options(suite, arguments)
     print(f"{options.threads} threads, target {options.target}")
-    accurate = True
     with tempfile.TemporaryDirectory() as folder:
-        if models := [MODELS[name] for name in options.names if name in MODELS]:
-            accurate &= networks.run(models, options, Path(folder))
-        if "matmul" in options.names:
-            accurate &= matmul.run(options, Path(folder))
+        accurate = suite.run(options, Path(folder))
     if not accurate:
         sys.exit("Tenon's error is over the accuracy bound")
 

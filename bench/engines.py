@@ -4,10 +4,11 @@ import multiprocessing
 import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,13 @@ from numpy.typing import NDArray
 
 from bench.models import Arrays
 
-Run = Callable[[], Any]  # returns the first output
+Run = Callable[[Arrays], Sequence[Any]]  # from the inputs to all the outputs
 ROUND_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
 class Job:
-    onnx: Path  # with fixed shapes
+    onnx: Path
     library: Path  # the same model, compiled by Tenon
     inputs: Arrays
     threads: int
@@ -31,24 +32,34 @@ class Job:
 @dataclass(frozen=True)
 class Result:
     seconds: float  # the median
-    output: NDArray[Any]
+    outputs: list[NDArray[Any]]
+
+    @property
+    def output(self) -> NDArray[Any]:
+        return self.outputs[0]
 
 
 def load_tenon(job: Job) -> Run:
     import tenon
 
     model = tenon.load(job.library, threads=job.threads)
-    return lambda: model(**job.inputs)
+    single = len(model.outputs) == 1
+    run: Callable[..., Any] = model
+    return lambda inputs: [run(**inputs)] if single else run(**inputs)
 
 
-def load_onnxruntime(job: Job) -> Run:
+def onnxruntime_session(path: Path, threads: int) -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = job.threads
-    session = onnxruntime.InferenceSession(job.onnx, options, providers=["CPUExecutionProvider"])
-    return lambda: session.run(None, job.inputs)[0]
+    options.intra_op_num_threads = threads
+    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+
+
+def load_onnxruntime(job: Job) -> Run:
+    session = onnxruntime_session(job.onnx, job.threads)
+    return lambda inputs: session.run(None, inputs)
 
 
 def load_openvino(job: Job) -> Run:
@@ -57,20 +68,27 @@ def load_openvino(job: Job) -> Run:
     # Left alone, it drops to bf16 where the CPU has it.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": job.threads}
     request = openvino.Core().compile_model(job.onnx, "CPU", settings).create_infer_request()
-    return lambda: request.infer(job.inputs, share_inputs=True, share_outputs=True)[0]
+    return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
 ENGINES = {"Tenon": load_tenon, "ORT": load_onnxruntime, "OpenVINO": load_openvino}
 
-_run: Run  # the engine of this worker process
+# Of this worker process.
+_engine: Run
+_run: Callable[[], Sequence[Any]]
 
 
-def _start(engine: str, job: Job) -> NDArray[Any]:
+def _load(engine: str, job: Job) -> None:
+    global _engine
+    _engine = ENGINES[engine](job)
+
+
+def _start(inputs: Arrays) -> list[NDArray[Any]]:
     global _run
-    _run = ENGINES[engine](job)
-    output = np.array(_run())
+    _run = partial(_engine, inputs)
+    outputs = [np.array(output) for output in _run()]
     _time_round()
-    return output
+    return outputs
 
 
 def _time_round() -> list[float]:
@@ -95,13 +113,26 @@ def _wait_until_idle() -> None:
         busy = time.process_time() - before > 0.002
 
 
-def race(job: Job, rounds: int, engines: Sequence[str] = tuple(ENGINES)) -> dict[str, Result]:
+@contextmanager
+def racers(entrants: Mapping[str, tuple[str, Job]]) -> Iterator[Callable[[Arrays, int], dict[str, Result]]]:
+    """Loads each entrant, an engine with its job, once. Gives a function that races them on any inputs."""
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
-        workers = {engine: stack.enter_context(ProcessPoolExecutor(1, spawn)) for engine in engines}
-        outputs = {engine: worker.submit(_start, engine, job).result() for engine, worker in workers.items()}
-        times: dict[str, list[float]] = {engine: [] for engine in engines}
-        for _ in range(rounds):
-            for engine, worker in workers.items():
-                times[engine] += worker.submit(_time_round).result()
-    return {engine: Result(statistics.median(times[engine]), outputs[engine]) for engine in engines}
+        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in entrants}
+        for name, worker in workers.items():
+            worker.submit(_load, *entrants[name]).result()
+
+        def race_on(inputs: Arrays, rounds: int) -> dict[str, Result]:
+            outputs = {name: worker.submit(_start, inputs).result() for name, worker in workers.items()}
+            times: dict[str, list[float]] = {name: [] for name in workers}
+            for _ in range(rounds):
+                for name, worker in workers.items():
+                    times[name] += worker.submit(_time_round).result()
+            return {name: Result(statistics.median(times[name]), outputs[name]) for name in workers}
+
+        yield race_on
+
+
+def race(job: Job, rounds: int, engines: Sequence[str] = tuple(ENGINES)) -> dict[str, Result]:
+    with racers({engine: (engine, job) for engine in engines}) as race_on:
+        return race_on(job.inputs, rounds)
