@@ -1,6 +1,7 @@
 #include "cli/peak.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <string.h>
 
 #include "base/os.h"
@@ -37,6 +38,8 @@ typedef struct {
     void (*spin)(void);
     int lanes;
     pthread_t thread;
+    atomic_int *cpus; /* of the workers, so that no two share one */
+    int position;
     double gflops;
 } worker;
 
@@ -44,6 +47,8 @@ typedef struct {
  * the clock came down, so a low percentile stands for them all. */
 static void *measure(void *arg) {
     worker *self = arg;
+    tn_avoid_cpus(self->cpus, self->position);
+    self->cpus[self->position] = tn_current_cpu();
     double nanoseconds[SLICES];
     for (int slice = 0; slice < SLICES; slice++) {
         int64_t start = tn_nanoseconds();
@@ -60,9 +65,13 @@ double cli_measure_peak(tn_ctx *cx, const char *features, int threads) {
                                                      : (worker){.spin = spin_8_lanes, .lanes = 8};
     int count = (int)tn_min64(threads, tn_usable_cores()), started = 0; /* further threads only take turns */
     worker *workers = TN_NEW(cx, worker, count);
+    atomic_int *cpus = TN_NEW(cx, atomic_int, count);
     for (; started < count; started++) {
         workers[started] = kind;
+        workers[started].cpus = cpus, workers[started].position = started;
+        cpus[started] = -1;
         if (pthread_create(&workers[started].thread, NULL, measure, &workers[started]) != 0) break;
+        while (cpus[started] < 0) sched_yield();
     }
     double total = 0;
     for (int i = 0; i < started; i++) {

@@ -141,6 +141,17 @@ bool tn_start_thread(void *(*body)(void *), void *arg) {
     return started;
 }
 
+int tn_current_cpu(void) { return sched_getcpu(); }
+
+void tn_avoid_cpus(const atomic_int *cpus, int count) {
+    cpu_set_t allowed, others;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
+    others = allowed;
+    for (int i = 0; i < count; i++) CPU_CLR(atomic_load_explicit(&cpus[i], memory_order_relaxed), &others);
+    if (CPU_COUNT(&others) && !sched_setaffinity(0, sizeof others, &others))
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 void tn_on_fork(void (*in_child)(void)) { register_atfork(NULL, NULL, in_child, NULL); }
 
 void tn_sleep_while(atomic_uint *word, unsigned value) { syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, NULL); }

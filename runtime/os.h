@@ -20,6 +20,9 @@ void tn_prefer_huge_pages(void *memory, size_t size);
 
 /* Starts a thread that never ends and takes no signal meant for the process. False if it cannot. */
 bool tn_start_thread(void *(*body)(void *), void *arg);
+int tn_current_cpu(void);
+/* Moves this thread to a CPU that it may use and that is not listed, if there is one. It stays free to move again. */
+void tn_avoid_cpus(const atomic_int *cpus, int count);
 void tn_on_fork(void (*in_child)(void));
 /* Sleeps if `*word` is `value`, until a tn_wake or for no reason. */
 void tn_sleep_while(atomic_uint *word, unsigned value);

@@ -16,6 +16,7 @@ enum {
     BITE = 4,         /* a thread takes this fraction of what is left: few atomic operations, yet an even finish */
     SPIN_NS = 300000, /* outlasts the gaps between a run's launches; waking a sleeper takes tens of microseconds */
     PAUSES_PER_CLOCK_READ = 64,
+    MOVE_INTERVAL_NS = 5000000, /* with more threads than CPUs, moving cannot help */
 };
 
 /* The chunks of a share that nobody has taken. It changes as one word. */
@@ -45,7 +46,8 @@ static struct {
     unsigned awaited;                    /* what `finished` is between launches */
     alignas(APART) atomic_uint finished; /* chunks that workers have ever run */
     atomic_bool caller_asleep;
-    share shares[TENON_MAX_THREADS]; /* the first is the caller's */
+    alignas(APART) atomic_int cpus[TENON_MAX_THREADS]; /* where each thread was last seen */
+    share shares[TENON_MAX_THREADS];                   /* the first is the caller's */
 } pool;
 
 /* Spins once. False when it is time to sleep instead. */
@@ -107,10 +109,32 @@ static offer await_launch(share *own, uint16_t last) {
     }
 }
 
+static int note_cpu(int thread) {
+    const int cpu = tn_current_cpu();
+    if (atomic_load_explicit(&pool.cpus[thread], memory_order_relaxed) != cpu)
+        atomic_store_explicit(&pool.cpus[thread], cpu, memory_order_relaxed);
+    return cpu;
+}
+
+/* In a virtual machine Linux may wake a worker on its waker's CPU, and leave the two there for seconds beside an idle
+ * one. */
+static void keep_apart(int thread, int64_t *last_move) {
+    const int cpu = note_cpu(thread);
+    for (int other = 0; other < thread; other++) {
+        if (atomic_load_explicit(&pool.cpus[other], memory_order_relaxed) != cpu) continue;
+        if (tn_nanoseconds() - *last_move < MOVE_INTERVAL_NS) return;
+        tn_avoid_cpus(pool.cpus, thread);
+        *last_move = tn_nanoseconds();
+        return;
+    }
+}
+
 static void *work(void *own) {
     const int thread = (int)((share *)own - pool.shares);
+    int64_t last_move = 0;
     for (offer launch = {0};;) {
         launch = await_launch(own, launch.launch);
+        keep_apart(thread, &last_move);
         for (int i = 0; i < launch.threads; i++) {
             const unsigned taken = drain((thread + i) % launch.threads, thread, launch);
             if (!taken) continue;
@@ -180,6 +204,7 @@ void tn_pool_run(const tn_job *job, int64_t count, int threads) {
     }
     if (threads > pool.workers + 1) threads = hire(threads);
     const offer launch = {.threads = (uint16_t)threads, .launch = ++pool.launch};
+    note_cpu(0);
     pool.awaited += publish(job, count, launch);
     for (int owner = 0; owner < threads; owner++) pool.awaited -= drain(owner, 0, launch);
     await_workers();
