@@ -5,9 +5,6 @@
  * weights, and one block means that they share out the weights and each reads all the rows. */
 #include "strategy/contraction.h"
 
-#include <stdlib.h>
-static int64_t knob(const char *name, int64_t value) { return getenv(name) ? atol(getenv(name)) : value; }
-
 enum {
     MAX_BLOCK_ROWS = 256,
     MIN_BLOCK_ROWS = 64,  /* enough work on a slab to hide fetching the next */
@@ -28,19 +25,20 @@ static bool evenly_spaced(tn_ctx *cx, const tn_contraction *c) {
 
 static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
     tn_ctx *cx = g->cx;
-    tn_node rows = tn_point_count(cx, c->rows);
+    tn_node rows = tn_point_count(cx, c->rows), load = tn_dominant_load(cx, c->left, c->nest.axes);
     /* Where only the batch is symbolic, a tile that fits one image fits them all. */
     int64_t least = tn_value_at_size(cx, rows, 1);
     tn_tile_problem problem = {
         .rows = least >= ENOUGH_ROWS_TO_FIT ? least : tn_likely(cx, rows),
         .columns = c->column->extent->kind == TN_INT ? c->column->extent->imm.i : tn_likely(cx, c->column->extent),
         .steps = tn_likely(cx, tn_point_count(cx, c->steps)),
+        .row_bytes = load && c->rows.count
+                         ? (int64_t)tn_likely_stride(cx, load->at[1], tn_last(c->rows)) * tn_dtype_size(load->dtype)
+                         : 0,
         .evenly_spaced_rows = evenly_spaced(cx, c),
         .lanes = g->target->vector_bytes / (int)tn_max64(4, tn_dtype_size(c->reduce->dtype)),
     };
-    tn_tile_shape shape = tn_choose_tile(g->target, problem);
-    if (getenv("MR")) shape.rows = (int)tn_min64(knob("MR", 0), problem.rows), shape.vectors = (int)knob("NV", 0);
-    return shape;
+    return tn_choose_tile(g->target, problem);
 }
 
 /* A known remainder gets a tile of its own, unless it is too small a share to pay for the code. An unknown one may be
@@ -61,7 +59,7 @@ static int64_t choose_slab(tn_generator *g, const tn_contraction *c, int64_t ste
     tn_node outer = c->steps.at[0]->extent;
     tn_nodes inner = {c->steps.at + 1, c->steps.count - 1, 0};
     int64_t unit_bytes = tn_max64(1, step_bytes * tn_likely(cx, tn_point_count(cx, inner)));
-    int64_t longest = tn_max64(1, knob("SLAB", g->target->l2_bytes / 4) / unit_bytes);
+    int64_t longest = tn_max64(1, g->target->l2_bytes / 4 / unit_bytes);
     if (outer->kind != TN_INT) return longest;
     if (outer->imm.i <= longest) return 0;
     int64_t even = tn_ceil_div64(outer->imm.i, tn_ceil_div64(outer->imm.i, longest));
@@ -85,12 +83,12 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     tn_node load = tn_dominant_load(cx, c->left, c->nest.axes);
     int64_t left_bytes = load ? tn_likely(cx, tn_byte_count(cx, tn_buffer_of(load)->type)) : 0;
     int64_t row_bytes = tn_max64(1, tn_min64(likely_steps * element, left_bytes / tn_max64(1, tn_likely(cx, rows))));
-    b.prefetches = c->constant_right && right_bytes > target->l1_bytes && knob("PF", 1);
+    b.prefetches = c->constant_right && right_bytes > target->l1_bytes;
 
     int64_t block_rows = MAX_BLOCK_ROWS;
-    if (c->constant_right && right_bytes <= knob("RES", target->l2_bytes / 4))
-        block_rows = tn_min64(block_rows, tn_max64(knob("MINR", MIN_BLOCK_ROWS), target->l1_bytes / 2 / row_bytes));
-    b.max_block_tiles = tn_ceil_div64(knob("RB", block_rows), b.shape.rows);
+    if (c->constant_right && right_bytes <= target->l2_bytes / 4)
+        block_rows = tn_min64(block_rows, tn_max64(MIN_BLOCK_ROWS, target->l1_bytes / 2 / row_bytes));
+    b.max_block_tiles = tn_ceil_div64(block_rows, b.shape.rows);
 
     tn_node one = tn_int(cx, 1), cores = tn_int(cx, target->cores);
     tn_node tile_products = tn_mul(cx, steps, tn_int(cx, (int64_t)b.shape.rows * b.shape.vectors));
@@ -105,7 +103,7 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
         cx, tn_mul(cx, tn_mul(cx, tile_products, b.row_tiles), tn_int(cx, b.group_panels)), tn_int(cx, TASK_PRODUCTS));
     tn_node wanted =
         tn_ceil_div(cx, tn_int(cx, (int64_t)(c->constant_right ? TASKS_PER_CORE : 1) * target->cores), per_block);
-    if (c->constant_right && tn_value_at_size(cx, rows, 1) * row_bytes * 100 > right_bytes * knob("SPLIT", 100))
+    if (c->constant_right && tn_value_at_size(cx, rows, 1) * row_bytes > right_bytes)
         wanted = tn_max(cx, wanted, cores);
     tn_node blocks =
         tn_max(cx, tn_ceil_div(cx, b.row_tiles, tn_int(cx, b.max_block_tiles)), tn_min(cx, wanted, worthwhile));

@@ -12,16 +12,24 @@ enum {
     SHORT_EPILOGUE = 12,     /* instructions */
     L2_BYTES_PER_CYCLE = 24, /* that a stream can count on */
     CACHE_LINE = 64,
+    PAGE = 4096,
+    SPARE_WAYS = 6, /* of an L1 set, beside those that the right streams through */
 };
 
-static double tile_cycles(const tn_target *target, tn_tile_shape shape, int64_t steps) {
+/* Rows that lie a multiple of a page apart compete for one set of the L1 cache. */
+static int64_t rows_in_one_set(int rows, int64_t row_bytes) {
+    return rows * tn_min64(row_bytes & -row_bytes, PAGE) / PAGE;
+}
+
+static double tile_cycles(const tn_target *target, tn_tile_shape shape, tn_tile_problem problem) {
     int sums = shape.rows * shape.vectors, loads = shape.rows + shape.vectors;
     double streaming = (double)shape.vectors * target->vector_bytes / L2_BYTES_PER_CYCLE;
     double arithmetic = (double)sums / target->fma_pipes, loading = (double)loads / target->load_pipes;
     double step = fmax(fmax(arithmetic, target->fma_latency + 1), fmax(loading, streaming));
     /* A tile that is close to another limit stalls more often than one that is not. */
-    step += 0.08 * (loading + streaming);
-    return (double)steps * step + sums + TILE_OVERHEAD;
+    step += 0.15 * loading + 0.03 * streaming;
+    if (rows_in_one_set(shape.rows, problem.row_bytes) > SPARE_WAYS) step *= 1.2;
+    return (double)problem.steps * step + sums + TILE_OVERHEAD;
 }
 
 tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
@@ -35,8 +43,8 @@ tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
             tn_tile_shape shape = {rows, vectors, problem.lanes};
             tn_tile_shape last = {(int)(problem.rows % rows), vectors, problem.lanes};
             int64_t whole_tiles = problem.rows / rows;
-            double cycles = (double)whole_tiles * tile_cycles(target, shape, problem.steps);
-            if (last.rows) cycles += tile_cycles(target, last, problem.steps);
+            double cycles = (double)whole_tiles * tile_cycles(target, shape, problem);
+            if (last.rows) cycles += tile_cycles(target, last, problem);
             cycles *= (double)tn_ceil_div64(problem.columns, tn_tile_width(shape));
             if (cycles < fewest) best = shape, fewest = cycles;
         }

@@ -11,6 +11,7 @@ static inline int64_t tn_tile_width(tn_tile_shape shape) { return (int64_t)shape
 
 typedef struct {
     int64_t rows, columns, steps;
+    int64_t row_bytes;       /* from one row of the left to the next */
     bool evenly_spaced_rows; /* so that one pointer reaches them all */
     int lanes;
 } tn_tile_problem;
@@ -35,6 +36,7 @@ typedef struct {
     tn_node buffer; /* or NULL for none */
     tn_node start;
     int64_t per_step; /* elements */
+
 } tn_tile_prefetch;
 
 /* Allocates the tile, and makes each sum that of `product` over `steps`. Its first operand may depend on the tile's
