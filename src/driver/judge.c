@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "driver/script_model.h"
 #include "driver/tensors.h"
 #include "interp/interp.h"
 #include "ir/walk.h"
@@ -72,15 +73,14 @@ typedef struct {
 /* The module with only the first `length` statements of main, which returns `results`. */
 static tn_node cut_module(const trial *t, int length, tn_nodes results) {
     tn_ctx *cx = t->cx;
-    tn_nodes attrs = {0}, names = {0}, functions = {0};
+    tn_nodes attrs = {0}, names = {0};
     for (int i = 0; i < results.count; i++) TN_PUSH(cx, names, tn_string(cx, tn_format(cx, "value%d", i)));
     TN_PUSH(cx, attrs, tn_attr(cx, "output_names", tn_list(cx, names.at, names.count)));
     TN_EACH (attr, *tn_func_attrs(t->main))
         if ((*attr)->name != attrs.at[0]->name) TN_PUSH(cx, attrs, *attr);
     tn_node cut = tn_graph_func(cx, "main", tn_func_params(t->main), tn_list(cx, attrs.at, attrs.count),
                                 tn_list(cx, tn_func_body(t->main)->at, length), tn_list(cx, results.at, results.count));
-    TN_EACH (function, *t->module) TN_PUSH(cx, functions, *function == t->main ? cut : *function);
-    return tn_module(cx, functions.at, functions.count);
+    return tn_replace_main(cx, t->module, cut);
 }
 
 /* The tensors that some statements of a graph define. A branch or a loop counts as one node. */
@@ -160,7 +160,6 @@ tn_verdict tn_judge(tn_ctx *cx, tn_node module, const tn_target *target, tenon_m
                   result.detail);
         if (whole.agree) whole = result;
     }
-    if (!whole.agree && t.main->kind == TN_GRAPH_FUNC && tn_func_body(t.main)->count)
-        tn_append(cx, &report, "%s", name_first_difference(&t, whole));
+    if (!whole.agree && tn_func_body(t.main)->count) tn_append(cx, &report, "%s", name_first_difference(&t, whole));
     return (tn_verdict){whole.agree, tn_text_chars(&report)};
 }

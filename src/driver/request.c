@@ -4,9 +4,8 @@
 #include <strings.h>
 #include <sys/stat.h>
 
-#include "base/os.h"
 #include "base/text.h"
-#include "ir/build.h"
+#include "driver/script_model.h"
 #include "link/link.h"
 #include "script/script.h"
 
@@ -53,18 +52,10 @@ tn_onnx_source tn_onnx_source_of(tn_ctx *cx, const tenon_request *request) {
     };
 }
 
-static tn_node import_script(tn_ctx *cx, const char *path) {
-    tn_bytes file = tn_map_file(cx, path);
-    if (memchr(file.data, 0, file.size)) tn_fail(cx, "'%s' is not TVMScript: it holds a zero byte", path);
-    tn_node module = tn_parse(cx, path, tn_copy_string(cx, file.data, file.size));
-    if (!tn_find_function(module, "main")) tn_fail(cx, "'%s' has no function called main", path);
-    return module;
-}
-
 tn_node tn_import(tn_ctx *cx, const tenon_request *request) {
     tn_model_format format = tn_format_of(request);
     if (format == TN_FORMAT_LIBRARY) tn_fail(cx, "'%s' is already compiled; give the model itself", request->path);
-    if (format == TN_FORMAT_SCRIPT) return import_script(cx, request->path);
+    if (format == TN_FORMAT_SCRIPT) return tn_import_script(cx, request->path);
     tn_onnx_source source = tn_onnx_source_of(cx, request);
     return tn_import_onnx(cx, &source);
 }

@@ -108,6 +108,32 @@ def test_an_emitted_graph_compiles_as_tvmscript(cli):
     cli.fails("compile", "m.py", "-o", "m.so", "--dim", "n=7", saying=["only in ONNX"])
 
 
+def test_tvmscript_needs_no_names(cli):
+    Path("m.py").write_text('@R.function\ndef main(a: R.Tensor((2,), "int32")):\n    return a + a, a\n')
+    np.savez("in.npz", a=[1, 2])
+    assert cli("run", "m.py", "--inputs", "in.npz") == "output_0: int32[2] 2 4\noutput_1: int32[2] 1 2\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('@R.function\ndef other(a: R.Tensor((2,), "int32")):\n    return a', "@R.function called main"),
+        ('@T.prim_func\ndef main(a: T.Buffer((2,), "int32")):\n    a[0] = 1', "@R.function called main"),
+        (
+            '@R.function\ndef main(a: R.Tensor(("n",), "int32"), b: R.Tensor(("n + 1",), "int32")):\n    return b',
+            "parameter 'b'",
+        ),
+        (
+            '@R.function\ndef main(a: R.Tensor((2,), "int32")):\n    R.func_attr({"input_names": 3})\n    return a',
+            "'input_names'",
+        ),
+    ],
+)
+def test_tvmscript_that_is_no_model(cli, text, words):
+    Path("m.py").write_text(text)
+    cli.fails("compile", "m.py", "-o", "m.so", saying=["m.py", words])
+
+
 @pytest.mark.parametrize("keep", [0.1, 0.5, 0.99])
 def test_a_truncated_model_leaves_the_old_output(cli, dense, keep):
     whole = dense.onnx.read_bytes()
@@ -237,3 +263,24 @@ def test_verify_names_the_first_node_that_differs(cli):
     report = cli.fails("verify", "m.onnx", saying=["disagree"]).stdout
     assert "output 'y' differs" in report
     assert "the first node that differs is '/net/fraction'" in report
+
+
+BRANCH = """
+@R.function
+def main(x: R.Tensor(("n",), "float32")):
+    huge = R.multiply(R.erf(x), R.const(1000000.0, "float32"))
+    chosen = R.variable(R.Tensor((n,), "float32"))
+    if 8 < n:
+        chosen = R.subtract(huge, R.floor(huge))
+    else:
+        chosen = x
+    doubled = R.add(chosen, chosen)
+    return R.nn.relu(doubled)
+"""
+
+
+def test_verify_treats_a_branch_as_one_node(cli):
+    Path("m.py").write_text(BRANCH)
+    assert "agrees" in cli("verify", "m.py", "--dim", "n=8")
+    report = cli.fails("verify", "m.py", "--dim", "n=4096", saying=["disagree"]).stdout
+    assert "the first node that differs is 'chosen'" in report
