@@ -1,4 +1,4 @@
-/* Activation functions. Each keeps a NaN and takes its limit at either infinity. */
+/* Activation functions. Each keeps a NaN, and at an infinity gives what its formula does in IEEE arithmetic. */
 #include "ops/elementwise.h"
 
 #include <math.h>
@@ -25,10 +25,7 @@ static tn_node soft_plus(tn_ctx *cx, tn_node x) {
     return tn_add(cx, at_least(cx, x, 0), TN_MATH_OF(cx, LOG1P, decay));
 }
 
-static tn_node soft_sign(tn_ctx *cx, tn_node x) {
-    x = between(cx, x, -1e30, 1e30);
-    return tn_div(cx, x, tn_plus(cx, TN_MATH_OF(cx, FABS, x), 1));
-}
+static tn_node soft_sign(tn_ctx *cx, tn_node x) { return tn_div(cx, x, tn_plus(cx, TN_MATH_OF(cx, FABS, x), 1)); }
 
 static tn_node exponential_unit(tn_ctx *cx, tn_node x, tn_node alpha, tn_node exponent) {
     return where_negative(cx, x, tn_mul(cx, alpha, TN_MATH_OF(cx, EXPM1, exponent)));
@@ -47,34 +44,22 @@ ACTIVATION(selu, ", alpha: float = 1.67326324235438, gamma: float = 1.0507009873
 ACTIVATION(hardsigmoid, ", alpha: float = 0.2, beta: float = 0.5",
            between(cx, tn_add(cx, tn_mul(cx, x[0], parameter(cx, x, 1)), parameter(cx, x, 2)), 0, 1));
 
-/* The next five multiply x by a gate that falls to zero. They raise x to where the gate has just closed, even in
- * float64, so that minus infinity gives zero and not NaN. */
+static tn_node sigmoid_gated(tn_ctx *cx, tn_node x) { return tn_div(cx, x, one_plus_exp(cx, tn_times(cx, x, -1))); }
 
-static tn_node sigmoid_gated(tn_ctx *cx, tn_node x) {
-    x = at_least(cx, x, -800);
-    return tn_div(cx, x, one_plus_exp(cx, tn_times(cx, x, -1)));
-}
-
-static tn_node softplus_gated(tn_ctx *cx, tn_node x) {
-    x = at_least(cx, x, -800);
-    return tn_mul(cx, x, TN_MATH_OF(cx, TANH, soft_plus(cx, x)));
-}
+static tn_node softplus_gated(tn_ctx *cx, tn_node x) { return tn_mul(cx, x, TN_MATH_OF(cx, TANH, soft_plus(cx, x))); }
 
 static tn_node ramp_gated(tn_ctx *cx, tn_node x) {
-    x = at_least(cx, x, -3);
-    return tn_mul(cx, x, tn_min(cx, tn_times(cx, tn_plus(cx, x, 3), 1.0 / 6), tn_like(cx, x, 1)));
+    return tn_mul(cx, x, between(cx, tn_times(cx, tn_plus(cx, x, 3), 1.0 / 6), 0, 1));
 }
 
 /* 1 + erf(u) is erfc(-u), which does not cancel. */
 static tn_node erf_gated(tn_ctx *cx, tn_node x) {
-    x = at_least(cx, x, -40);
     return tn_mul(cx, tn_times(cx, x, 0.5), TN_MATH_OF(cx, ERFC, tn_times(cx, x, -M_SQRT1_2)));
 }
 
 /* (1 + tanh(u)) / 2 is 1 / (1 + exp(-2u)), which is cheaper and does not cancel. */
 static tn_node tanh_gated(tn_ctx *cx, tn_node x) {
     const double linear = -2 * M_2_SQRTPI * M_SQRT1_2, cubic = 0.044715 * linear;
-    x = at_least(cx, x, -22);
     return tn_div(cx, x, one_plus_exp(cx, tn_mul(cx, x, tn_plus(cx, tn_times(cx, tn_mul(cx, x, x), cubic), linear))));
 }
 

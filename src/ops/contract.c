@@ -3,6 +3,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 /* matmul */
 
 static int batch_rank(tn_node operand) { return (int)tn_max64(tn_rank(operand) - 2, 0); }
@@ -50,14 +52,14 @@ const tn_op tn_op_matmul = {
 /* einsum */
 
 /* A label is a letter, or, below TN_MAX_RANK, an axis within "..." counted from its end. */
-enum { LABELS = 128, MAX_OPERANDS = 2 };
+enum { LABELS = 128 };
 
 typedef struct {
     int at[TN_MAX_RANK], count;
 } labels;
 
 typedef struct {
-    labels operands[MAX_OPERANDS], result;
+    labels *operands, result;
     int uses[LABELS];
 } equation;
 
@@ -116,10 +118,8 @@ static labels parse_result(tn_ctx *cx, tn_node call, const char *text, const int
 
 static equation parse_equation(tn_ctx *cx, tn_node call) {
     tn_node operands = call->at[0];
-    if (operands->count > MAX_OPERANDS)
-        tn_fail(cx, "einsum has %d operands, and the limit is %d", operands->count, MAX_OPERANDS);
     const char *text = call->at[1]->name;
-    equation parsed = {0};
+    equation parsed = {.operands = TN_NEW(cx, labels, operands->count)};
     for (int p = 0; p < operands->count; p++) {
         if (p && *text++ != ',') reject(cx, call, "must have one term for each operand");
         size_t length = strcspn(text, ",-");
@@ -176,8 +176,31 @@ static tn_node einsum_at(tn_ctx *cx, tn_node call, const tn_node *index) {
     return tn_reduce(cx, TN_ADD, product, summed.at, summed.count);
 }
 
+/* Three operands or more are multiplied two at a time, from the left: one nest over all their axes would be far slower.
+ */
+static tn_node einsum_in_pairs(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_node operands = call->at[0];
+    if (operands->count <= 2) return NULL;
+    const char *text = call->at[1]->name, *rest = strchr(strchr(text, ',') + 1, ',');
+    equation parsed = parse_equation(cx, call);
+    char kept[LABELS] = "...";
+    for (int label = TN_MAX_RANK, length = 3; label < LABELS; label++) {
+        bool in_pair = is_letter(label) && memchr(text, label, (size_t)(rest - text));
+        bool implied = parsed.uses[label] == 1 && !strstr(rest, "->");
+        if (in_pair && (implied || strchr(rest, label))) kept[length++] = (char)label;
+    }
+    tn_node first = tn_string(cx, tn_format(cx, "%.*s->%s", (int)(rest - text), text, kept));
+    tn_nodes others = {0};
+    TN_PUSH(cx, others, TN_EMIT(graph, einsum, tn_list(cx, operands->at, 2), first));
+    for (int p = 2; p < operands->count; p++) TN_PUSH(cx, others, operands->at[p]);
+    tn_node second = tn_string(cx, tn_format(cx, "%s%s", kept, rest));
+    return TN_EMIT(graph, einsum, tn_list(cx, others.at, others.count), second);
+}
+
 const tn_op tn_op_einsum = {
     .signature = "einsum(operands: tensors, subscripts: str)",
     .infer = infer_einsum,
     .element = einsum_at,
+    .simplify = einsum_in_pairs,
 };

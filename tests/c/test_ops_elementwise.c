@@ -5,17 +5,16 @@
 
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
 static double soft_plus(double x) { return x > 50 ? x : log1p(exp(x)); }
-static double gated(double x, double gate) { return gate == 0 ? 0 : x * gate; }
 static double unit_clamp(double x) { return x < 0 ? 0 : x > 1 ? 1 : x; }
 
 static double relu(double x) { return x < 0 ? 0 : x; }
-static double silu(double x) { return gated(x, logistic(x)); }
-static double mish(double x) { return gated(x, tanh(soft_plus(x))); }
-static double gelu(double x) { return gated(x, erfc(-x / sqrt(2)) / 2); }
-static double gelu_tanh(double x) { return gated(x, (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2); }
-static double hardswish(double x) { return gated(x, unit_clamp(x / 6 + 0.5)); }
+static double silu(double x) { return x * logistic(x); }
+static double mish(double x) { return x * tanh(soft_plus(x)); }
+static double gelu(double x) { return x * erfc(-x / sqrt(2)) / 2; }
+static double gelu_tanh(double x) { return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2; }
+static double hardswish(double x) { return x * unit_clamp(x / 6 + 0.5); }
 static double hardsigmoid(double x) { return unit_clamp(0.2 * x + 0.5); }
-static double softsign(double x) { return isinf(x) ? copysign(1, x) : x / (1 + fabs(x)); }
+static double softsign(double x) { return x / (1 + fabs(x)); }
 static double leaky(double x) { return x < 0 ? 0.01 * x : x; }
 static double elu(double x) { return x < 0 ? expm1(x) : x; }
 static double selu(double x) { return 1.0507009873554805 * (x < 0 ? 1.6732632423543772 * expm1(x) : x); }

@@ -22,6 +22,7 @@ ELEMENTWISE = [
     ),
     *(single(name, bools("n", 6), bools(6)) for name in ("And", "Or", "Xor")),
     *(single(name, integers(9), integers(9)) for name in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "Equal")),
+    *(single(name, np.float32([-np.inf, -1e30, 1e30, np.inf])) for name in ("Gelu", "HardSwish", "Mish", "Softsign")),
     single("Div", integers(20), [-4]),
     single("Mod", integers(20), [-4]),
     single("Mod", integers(20), [-4], fmod=1),
@@ -117,6 +118,8 @@ PRODUCTS = [
     single("Gemm", floats(4, "n"), floats(4, 5), floats("n", 1), transA=1, alpha=0.5, beta=2.0),
     single("Gemm", floats(3, 4), weights(4, 5)),
     single("Einsum", floats("n", "h", 4), floats("n", "w", 4), equation="bid, bjd -> bij"),
+    single("Einsum", floats("n", "h", 4), floats(4, 5), floats("n", 5, "w"), equation="...id,de,...ej->...ji"),
+    single("Einsum", floats("h", 4), floats(4, 3), floats(3, 4), floats(2), equation="id,de,ed,j"),
     single(
         "Attention",
         floats("n", "h", 8),
@@ -345,3 +348,8 @@ def test_a_branch_on_a_symbolic_extent_is_refused():
     g, y = branching_on("h")
     with pytest.raises(tenon.CompileError, match="a branch on h == 1 is not supported"):
         tenon.compile(g.model(y))
+
+
+def test_a_default_attribute_is_a_float32_even_for_float64_data():
+    y = tenon.compile(single("Selu", floats(1, dtype=np.float64)).model())(np.ones(1))
+    assert y.numpy() == [1.05070102214813232421875]

@@ -34,9 +34,10 @@ tn_node tn_onnx_same_signature(tn_onnx_call *c) {
         tn_node arg = NULL;
         if (param->type == TN_ARG_TENSOR)
             arg = tn_onnx_input(c, inputs++);
+        else if (param->type == TN_ARG_FLOAT && (param->fallback || tn_onnx_has(c, param->name)))
+            arg = tn_float(c->cx, tn_onnx_float(c, param->name, param->fallback ? param->fallback->imm.f : 0));
         else if (tn_onnx_has(c, param->name))
-            arg = param->type == TN_ARG_FLOAT ? tn_float(c->cx, tn_onnx_float(c, param->name, 0))
-                                              : tn_int(c->cx, tn_onnx_int(c, param->name, 0));
+            arg = tn_int(c->cx, tn_onnx_int(c, param->name, 0));
         TN_PUSH(c->cx, args, arg);
     }
     return tn_emit(c->graph, c->op, args.at, args.count);
