@@ -18,7 +18,7 @@ typedef struct {
     bool spoiled; /* a coefficient or the degree overflowed, and the terms mean nothing */
 } tn_poly;
 
-tn_poly tn_poly_of(tn_ctx *cx, tn_node simplified);
+tn_poly tn_poly_of(tn_ctx *cx, tn_node node); /* which is simplified */
 tn_poly tn_poly_constant(tn_ctx *cx, int64_t value);
 tn_poly tn_poly_term(tn_ctx *cx, tn_term term);
 tn_node tn_poly_node(tn_ctx *cx, tn_poly p);

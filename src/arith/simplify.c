@@ -121,7 +121,11 @@ tn_node tn_stride(tn_ctx *cx, tn_node expr, tn_node var) {
 }
 
 static tn_node assume_size(tn_rewriter *rewriter, tn_node node) {
-    if (node->kind == TN_LOAD) return tn_number(rewriter->cx, node->dtype, 0);
+    if (node->kind == TN_CHECK) return tn_rewrite_node(rewriter, tn_value_of(node));
+    if (node->kind == TN_LOAD) {
+        tn_node position = tn_flat_index(rewriter->cx, tn_buffer_of(node)->type, node->at + 1);
+        return tn_cast(rewriter->cx, node->dtype, tn_rewrite_node(rewriter, position));
+    }
     if (node->kind != TN_VAR) return tn_rewrite_children(rewriter, node);
     bool is_size = !node->extent || tn_is_int(node->extent, TN_SIZE_LIMIT);
     return tn_number(rewriter->cx, node->dtype, is_size ? (double)*(int64_t *)rewriter->state : 0);

@@ -20,6 +20,6 @@ tn_interval tn_bounds(tn_ctx *cx, tn_node expr);
 /* The `stride`, free of `var`, for which expr = stride * var + rest; NULL if `expr` is not affine in `var`. */
 tn_node tn_stride(tn_ctx *cx, tn_node expr, tn_node var);
 /* Guesses, which guide choices and never decide a result: the value of an integer expression when every symbolic
- * dimension is `size`, or a typical size, and other variables and all data are 0. */
+ * dimension is `size`, or a typical size, loop variables are 0, and each element of a tensor holds its position. */
 int64_t tn_value_at_size(tn_ctx *cx, tn_node expr, int64_t size);
 int64_t tn_likely(tn_ctx *cx, tn_node expr);

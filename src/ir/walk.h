@@ -3,8 +3,8 @@
 
 #include "ir/build.h"
 
-/* `node` with other children, through its builder, so that types follow and constants fold. */
-tn_node tn_rebuild(tn_ctx *cx, tn_node node, const tn_node *children);
+/* `node` with the children `at`, through its builder, so that types follow and constants fold. */
+tn_node tn_rebuild(tn_ctx *cx, tn_node node, const tn_node *at);
 /* `node` with one child replaced. */
 tn_node tn_with_child(tn_ctx *cx, tn_node node, int position, tn_node child);
 

@@ -41,14 +41,17 @@ tn_node tn_work(tn_ctx *cx, tn_node expr) {
     return tn_simplify(cx, work);
 }
 
+static tn_node steps_of(tn_ctx *cx, tn_nest nest, tn_node reduce) {
+    return tn_mul(cx, tn_point_count(cx, tn_axes_in(cx, nest.axes, reduce, true)),
+                  tn_point_count(cx, tn_reduce_axes(cx, reduce)));
+}
+
 tn_node tn_nest_flops(tn_ctx *cx, tn_nest nest) {
     tn_node flops = tn_mul(cx, tn_point_count(cx, nest.axes), tn_int(cx, outside_reductions(cx, nest.value).flops));
     tn_nodes reductions = tn_collect(cx, nest.value, TN_REDUCE);
     TN_EACH (reduce, reductions) {
         int64_t each = outside_reductions(cx, tn_reduce_value(*reduce)).flops + tn_is_float((*reduce)->dtype);
-        tn_node steps = tn_mul(cx, tn_point_count(cx, tn_axes_in(cx, nest.axes, *reduce, true)),
-                               tn_point_count(cx, tn_reduce_axes(cx, *reduce)));
-        flops = tn_add(cx, flops, tn_mul(cx, steps, tn_int(cx, each)));
+        flops = tn_add(cx, flops, tn_mul(cx, steps_of(cx, nest, *reduce), tn_int(cx, each)));
     }
     return tn_simplify(cx, flops);
 }
@@ -58,10 +61,12 @@ tn_node tn_nest_bytes(tn_ctx *cx, tn_nest nest) {
     tn_node points = tn_point_count(cx, nest.axes);
     tn_node bytes = tn_mul(cx, points, tn_int(cx, tn_dtype_size(nest.buffer->dtype)));
     tn_nodes vars = tn_collect(cx, nest.value, TN_VAR), reductions = tn_collect(cx, nest.value, TN_REDUCE);
+    tn_node steps = tn_int(cx, 0);
+    TN_EACH (reduce, reductions) steps = tn_max(cx, steps, steps_of(cx, nest, *reduce));
     TN_EACH (var, vars) {
         if (!tn_is_tensor(*var)) continue;
         tn_node reach = tn_dim(*var, 0);
-        if (!tn_contains(cx, tn_list(cx, reductions.at, reductions.count), *var)) reach = tn_min(cx, reach, points);
+        reach = tn_min(cx, reach, tn_contains(cx, tn_list(cx, reductions.at, reductions.count), *var) ? steps : points);
         bytes = tn_add(cx, bytes, tn_mul(cx, reach, tn_int(cx, tn_dtype_size((*var)->dtype))));
     }
     return tn_simplify(cx, bytes);
