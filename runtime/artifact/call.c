@@ -91,12 +91,16 @@ int32_t tn_rt_step(tn_call *call, int32_t step, int64_t flops, int64_t bytes) {
         profile->bytes += bytes;
         call->step_start = now;
     }
-    return has_failed(call);
+    if (!has_failed(call)) return 0;
+    call->refused_by = tenon_description.steps[step].origin;
+    return 1;
 }
 
 static tenon_status enter(tn_call *call) {
     if (call->request->profile) call->step_start = tn_nanoseconds();
     bool complete = tenon_entry(call, call->inputs, call->sizes) == 0;
+    if (call->refusal && call->refused_by)
+        return tn_report(call->error, TENON_VALUE_ERROR, "%s: %s", call->refused_by, call->refusal);
     if (call->refusal) return tn_report(call->error, TENON_VALUE_ERROR, "%s", call->refusal);
     if (call->status) return call->status;
     for (int i = 0; !call->request->given_outputs && i < tenon_description.output_count; i++)

@@ -21,6 +21,7 @@ struct tn_call {
     tn_error *error;
     /* A failure that generated code reported, on any thread. */
     _Atomic(const char *) refusal;
+    const char *refused_by; /* the origin of the step that refused, if it was a kernel */
 };
 
 tenon_status tn_run(tenon_model *model, const tn_request *request, tn_error *error);

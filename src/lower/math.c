@@ -101,11 +101,12 @@ static tn_node expand_erf(formula *f, tn_node x) {
     return odd_rational(f, x, 4.2, p, q, TN_COUNT(p));
 }
 
-/* The exponential of a polynomial: within 1e-6 of the true value, and 3e-4 relatively until it leaves the normal
+/* The exponential of a polynomial: within 3e-7 of the true value, and 5e-4 relatively until it leaves the normal
  * floats. */
 static tn_node expand_erfc(formula *f, tn_node x) {
-    static const double logarithm[] = {-9.35493459e-09, 3.61501586e-07, -5.26631303e-06, 2.85745524e-05, 0.000120008939,
-                                       -0.00292720894,  0.0222018606,   -0.104373071,    -0.636238411,   -1.12840831};
+    static const double logarithm[] = {-1.12219473e-09, 5.64719042e-08, -1.22749424e-06, 1.50653736e-05,
+                                       -0.000114046815, 0.000536761137, -0.00137193722,  -0.000262347886,
+                                       0.0194710817,    -0.102900809,   -0.636597781,    -1.12838039};
     const double rounder = 0x1.8p23 + 127, underflow = 9.24; /* where the biased exponent has just reached 0 */
     tn_ctx *cx = f->cx;
     x = named(f, "x", x);
