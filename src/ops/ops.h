@@ -24,11 +24,21 @@
     /* assemble.c */ \
     X(concat) X(pad) X(full) X(arange) X(tril) X(triu) \
     /* gather.c */ \
-    X(take) X(gather_elements) X(gather_nd) \
+    X(take) X(gather_elements) X(gather_nd) X(reverse_sequence) \
+    /* scatter.c */ \
+    X(scatter_elements) X(scatter_nd) X(update_cache) \
+    /* cumulative.c */ \
+    X(cumsum) X(cumprod) \
+    /* sort.c */ \
+    X(argsort) X(argsort_rows) \
+    /* compact.c */ \
+    X(true_positions) \
+    /* suppress.c */ \
+    X(suppress_boxes) \
     /* resize.c */ \
     X(resize) \
     /* reduce.c */ \
-    X(sum) X(prod) X(max) X(min) X(mean) X(argmax) X(argmin) X(cumsum) \
+    X(sum) X(prod) X(max) X(min) X(mean) X(argmax) X(argmin) \
     /* contract.c */ \
     X(matmul) X(einsum) \
     /* conv.c */ \
@@ -45,5 +55,7 @@ TN_OPS(TN_DECLARE_OP)
 
 /* Whether `call` pads with a literal. If so, gives that and the amounts for each axis, which may be negative. */
 bool tn_match_constant_pad(tn_ctx *cx, tn_node call, tn_node *before, tn_node *after, tn_node *fill);
+/* Counts where `mask` holds, binds that as a size, and gives the row-major positions. */
+tn_node tn_all_true_positions(tn_graph *graph, tn_node mask);
 /* The tensors for which a batch_norm is data * scale + shift. */
 void tn_batch_norm_terms(tn_graph *graph, tn_node call, tn_node *scale, tn_node *shift);

@@ -97,31 +97,3 @@ static tn_node expand_search(tn_graph *graph, tn_node call) {
 
 SEARCH(argmax);
 SEARCH(argmin);
-
-/* cumsum */
-
-static tn_node infer_cumsum(tn_graph *graph, tn_node call) {
-    tn_axis(graph->cx, call->at[1], tn_rank(call->at[0]));
-    return call->at[0]->type;
-}
-
-static tn_node cumsum_program(tn_ctx *cx, tn_node call, tn_node result) {
-    int axis = tn_axis(cx, call->at[1], tn_rank(call));
-    bool reverse = tn_arg(cx, call, "reverse")->imm.i, exclusive = tn_arg(cx, call, "exclusive")->imm.i;
-    tn_node vars[TN_MAX_RANK], here[TN_MAX_RANK], before[TN_MAX_RANK], zero = tn_number(cx, call->dtype, 0);
-    for (int i = 0; i < tn_rank(call); i++) before[i] = here[i] = vars[i] = tn_index_var(cx, "i", tn_dim(call, i));
-    if (reverse) here[axis] = tn_sub(cx, tn_plus(cx, tn_dim(call, axis), -1), vars[axis]);
-    before[axis] = tn_plus(cx, here[axis], reverse ? 1 : -1);
-    tn_node sum = tn_add(cx, tn_load(cx, result, before), tn_load(cx, call->at[0], exclusive ? before : here));
-    tn_node first = exclusive ? zero : tn_load(cx, call->at[0], here);
-    tn_node loops = tn_store(cx, result, tn_if_then_else(cx, tn_lt(cx, tn_int(cx, 0), vars[axis]), sum, first), here);
-    for (int i = tn_rank(call) - 1; i >= 0; i--)
-        loops = tn_for(cx, i == 0 && axis > 0 ? TN_PARALLEL : TN_SERIAL, vars[i], loops);
-    return loops;
-}
-
-const tn_op tn_op_cumsum = {
-    .signature = "cumsum(data: number tensor, axis: int, exclusive: bool = False, reverse: bool = False)",
-    .infer = infer_cumsum,
-    .program = cumsum_program,
-};

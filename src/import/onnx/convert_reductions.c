@@ -86,6 +86,7 @@ static tn_node convert_cumulative(tn_onnx_call *c) {
 const tn_onnx_operator tn_onnx_reductions[] = {
     {"ArgMax", 1, convert_arg_reduce, &tn_op_argmax},
     {"ArgMin", 1, convert_arg_reduce, &tn_op_argmin},
+    {"CumProd", 26, convert_cumulative, &tn_op_cumprod},
     {"CumSum", 11, convert_cumulative, &tn_op_cumsum},
     {"ReduceL1", 1, convert_reduce_sum_of, &tn_op_abs},
     {"ReduceL2", 1, convert_reduce_l2, NULL},

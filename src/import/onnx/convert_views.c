@@ -173,6 +173,21 @@ static tn_node convert_pad(tn_onnx_call *c) {
     return EMIT(pad, x, pad_widths(c, tn_rank(x)), tn_string(c->cx, modes[mode]), mode ? NULL : fill);
 }
 
+static tn_node convert_center_crop_pad(tn_onnx_call *c) {
+    tn_ctx *cx = c->cx;
+    tn_node x = tn_onnx_input(c, 0), axes = tn_onnx_ints(c, "axes"), widths[2 * TN_MAX_RANK];
+    tn_node sizes = tn_onnx_sizes(c, tn_onnx_list(c, "shape", 1, 0), "shape");
+    axes = tn_onnx_checked_axes(c, axes ? axes : tn_onnx_axis_range(cx, 0, tn_rank(x)), tn_rank(x));
+    tn_onnx_check_length(c, sizes, "shape", axes->count);
+    for (int i = 0, count = 0; i < tn_rank(x); i++) {
+        tn_node size = tn_within_size_limit(cx, tn_onnx_value_for_axis(cx, axes, sizes->at, i, tn_dim(x, i)));
+        tn_node growth = tn_sub(cx, size, tn_dim(x, i)), before = tn_div(cx, growth, tn_int(cx, 2));
+        widths[count++] = before;
+        widths[count++] = tn_sub(cx, growth, before);
+    }
+    return EMIT(pad, x, tn_list(cx, widths, 2 * tn_rank(x)));
+}
+
 static tn_node regroup(tn_onnx_call *c, tn_node x, tn_node split, tn_node order, tn_node merged) {
     return EMIT(reshape, EMIT(permute_dims, EMIT(reshape, x, split), order), merged);
 }
@@ -202,6 +217,7 @@ static tn_node convert_space_to_depth(tn_onnx_call *c) {
 }
 
 const tn_onnx_operator tn_onnx_views[] = {
+    {"CenterCropPad", 18, convert_center_crop_pad, NULL},
     {"Concat", 1, convert_concat, NULL},
     {"DepthToSpace", 1, convert_depth_to_space, NULL},
     {"Expand", 8, convert_expand, NULL},
