@@ -23,6 +23,9 @@ void *tn_rt_output(tn_call *call, int32_t index, const int64_t *shape);
 /* Runs tasks [0, count) and waits for them. Neighbouring tasks run in order on one thread wherever that is possible.
  * Returns nonzero if the run has failed. */
 int32_t tn_rt_launch(tn_call *call, tn_task *task, void *closure, int64_t count, int64_t scratch_bytes);
+/* A key for random numbers, on the calling thread. They count up from 0, or if `fresh` from a start of this run's own.
+ */
+int64_t tn_rt_next_key(tn_call *call, int32_t fresh);
 /* Marks the run as failed, from any thread; the first message wins. It must be a constant of the artifact. */
 void tn_rt_fail(tn_call *call, const char *message);
 /* Follows each kernel call, to time it when profiling. Returns nonzero if the run has failed. */

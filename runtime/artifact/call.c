@@ -22,6 +22,13 @@ void tn_rt_fail(tn_call *call, const char *message) {
     atomic_compare_exchange_strong(&call->refusal, &none, message);
 }
 
+/* The clock tells processes apart, and the counter tells apart the runs within one of its ticks. */
+int64_t tn_rt_next_key(tn_call *call, int32_t fresh) {
+    static _Atomic uint64_t fresh_keys;
+    const uint64_t start = fresh ? ((uint64_t)tn_nanoseconds() << 2) + ++fresh_keys * 0x9e3779b97f4a7c15U : 0;
+    return (int64_t)(start >> 2) + call->keys_taken++;
+}
+
 void *tn_rt_alloc(tn_call *call, int32_t site, int64_t bytes, int64_t kept) {
     void *memory = tn_block_at(&call->workspace->values, site, (size_t)bytes, (size_t)kept);
     if (!memory) call->status = tn_report_no_memory(call->error, "the workspace", bytes);

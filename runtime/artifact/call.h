@@ -16,6 +16,7 @@ struct tn_call {
     int64_t *sizes;
     tenon_managed_tensor **new_outputs;
     int64_t step_start;
+    int64_t keys_taken;
     /* A failure of the runtime's own, on the calling thread. */
     tenon_status status;
     tn_error *error;

@@ -189,7 +189,10 @@ void tn_fail_index(tn_frame *frame, const char *access, tn_node tensor, const tn
 const tn_step *tn_run_tape(tn_frame *frame, const tn_tape *tape, int lanes) {
     for (tn_step *step = tape->first; step; step = step->next) {
         inherit_faults(step, lanes);
-        compute(step, (int)tn_min64(lanes, step->width));
+        if (step->node->kind == TN_NEXT_KEY) /* a judge must repeat itself, so every run starts from 0 */
+            step->values[0].i = frame->machine->keys_taken++;
+        else
+            compute(step, (int)tn_min64(lanes, step->width));
     }
     const tn_step *result = tape->result;
     for (int lane = 0; result->faulty && lane < result->width; lane++) {

@@ -51,6 +51,7 @@ typedef struct {
     tn_map frames;           /* function -> its frame */
     TN_ARRAY(void *) values; /* the data of graph values, from malloc; NULL once freed */
     tn_nodes outputs;        /* CONSTANTs, from OUTPUT statements */
+    int64_t keys_taken;
 } tn_machine;
 
 /* The variables of one function. Functions do not recurse, so each has one frame that all its calls reuse. */

@@ -56,6 +56,9 @@ tn_node tn_math_call(tn_ctx *cx, tn_math function, const tn_node *operands, int 
 #define TN_MATH_OF(cx, function, ...) tn_math_call(cx, TN_MATH_##function, TN_NODES_OF(__VA_ARGS__))
 /* `value` where `condition` holds. Elsewhere zero, and the run fails with `message` once its kernel has ended. */
 tn_node tn_check(tn_ctx *cx, tn_node condition, tn_node value, const char *message);
+/* An int64 that counts up through a run, from 0 or, where the bool `fresh` holds, from a start that each run has to
+ * itself. It stands only as the value of a BIND in a graph. */
+tn_node tn_next_key(tn_ctx *cx, tn_node fresh);
 tn_node tn_let(tn_ctx *cx, tn_node var, tn_node value, tn_node result);
 tn_node tn_ramp(tn_ctx *cx, tn_node base, tn_node stride, int lanes);
 tn_node tn_broadcast(tn_ctx *cx, tn_node value, int lanes); /* a value that has these lanes is returned as it is */

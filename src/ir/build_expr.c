@@ -139,6 +139,11 @@ tn_node tn_check(tn_ctx *cx, tn_node condition, tn_node value, const char *messa
     return tn_make(cx, TN_HEADER(.kind = TN_CHECK, .dtype = operands[1]->dtype, .name = message), operands, 2);
 }
 
+tn_node tn_next_key(tn_ctx *cx, tn_node fresh) {
+    require_type(cx, tn_dtype_equal(fresh->dtype, TN_BOOL), "next_key", "a bool", fresh);
+    return tn_make(cx, TN_HEADER(.kind = TN_NEXT_KEY, .dtype = TN_I64), &fresh, 1);
+}
+
 tn_node tn_let(tn_ctx *cx, tn_node var, tn_node value, tn_node result) {
     require_same_type(cx, "Let", var, value);
     return make(cx, TN_LET, result->dtype, TN_NODES_OF(var, value, result));

@@ -56,6 +56,7 @@ enum {
     X(IF_THEN_ELSE, "if_then_else", "eee",    TN_EXPR)                /* evaluates one side */ \
     X(MATH,         "math",         "e*",     TN_EXPR)                /* imm.i: a tn_math */ \
     X(CHECK,        "check",        "ee",     TN_EXPR)                /* condition, value; see tn_check */ \
+    X(NEXT_KEY,     "next_key",     "e",      TN_EXPR | TN_UNIQUE)    /* see tn_next_key */ \
     X(LET,          "Let",          "vee",    TN_EXPR)                /* variable, value, result */ \
     X(RAMP,         "Ramp",         "ee",     TN_EXPR)                /* base, stride */ \
     X(BROADCAST,    "Broadcast",    "e",      TN_EXPR) \
@@ -110,7 +111,8 @@ extern const tn_kind_info tn_kinds[];
 #define TN_MATH_FUNCTIONS(X) \
     X(EXP, exp, 1) X(LOG, log, 1) X(ERF, erf, 1) X(ERFC, erfc, 1) X(TANH, tanh, 1) X(SQRT, sqrt, 1) X(FABS, fabs, 1) \
     X(FLOOR, floor, 1) X(CEIL, ceil, 1) X(TRUNC, trunc, 1) X(NEARBYINT, nearbyint, 1) \
-    X(SIN, sin, 1) X(COS, cos, 1) X(LOG1P, log1p, 1) X(EXPM1, expm1, 1) X(POW, pow, 2) X(FMA, fma, 3)
+    X(SIN, sin, 1) X(COS, cos, 1) X(ASIN, asin, 1) X(ACOS, acos, 1) X(ATAN, atan, 1) \
+    X(LOG1P, log1p, 1) X(EXPM1, expm1, 1) X(POW, pow, 2) X(FMA, fma, 3)
 /* clang-format on */
 
 #define TN_AS_MATH(function, ...) TN_MATH_##function,

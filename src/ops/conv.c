@@ -74,70 +74,55 @@ CONV(1);
 CONV(2);
 CONV(3);
 
-/* Transposed, the weight is [input channels, output channels of one group, window...]. It is the plain convolution,
- * with the window reversed, of the data spread out with zeros. */
+/* Transposed, the weight is [input channels, output channels of one group, window...]. The results whose positions have
+ * the same remainder by the stride, their phase, use the same taps. So it is one plain convolution, with a copy of each
+ * output channel for each phase, and then a view that interleaves them. */
 
-/* The window of that plain convolution, on data in which stride - 1 zeros follow each element. */
-static tn_window plain_window(tn_ctx *cx, tn_node call) {
-    tn_window window = window_of(cx, call);
-    for (int i = 0; i < window.count; i++) {
-        tn_window_axis *axis = &window.at[i];
-        tn_node span = tn_window_span(cx, axis), extra = tn_spatial_arg(cx, call, "output_padding", i);
-        axis->extent = tn_mul(cx, axis->extent, axis->stride);
-        axis->before = tn_sub(cx, tn_plus(cx, span, -1), axis->before);
-        axis->after = tn_sub(cx, tn_add(cx, span, extra), tn_add(cx, axis->after, axis->stride));
-        axis->stride = tn_int(cx, 1);
-    }
-    return window;
+static tn_node transposed_extent(tn_ctx *cx, tn_node call, const tn_window *window, int i) {
+    const tn_window_axis *axis = &window->at[i];
+    tn_node covered = tn_add(cx, tn_mul(cx, tn_plus(cx, axis->extent, -1), axis->stride), tn_window_span(cx, axis));
+    tn_node extra = tn_spatial_arg(cx, call, "output_padding", i);
+    return tn_sub(cx, tn_add(cx, covered, extra), tn_add(cx, axis->before, axis->after));
 }
 
 static tn_node infer_conv_transpose(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
     tn_node data = call->at[0], weight = call->at[1];
     tn_require_one_dtype(cx, call);
-    tn_window window = plain_window(cx, call);
+    tn_window window = window_of(cx, call);
     tn_require_same_extent(graph, call, data, 1, weight, 0);
     tn_shape shape = {{tn_dim(data, 0), tn_mul(cx, tn_dim(weight, 1), require_groups(graph, call))}, 2};
-    TN_EACH (axis, window) tn_add_axis(cx, &shape, tn_require_extent(graph, call, tn_window_places(cx, axis)));
+    for (int i = 0; i < window.count; i++)
+        tn_add_axis(cx, &shape, tn_require_extent(graph, call, transposed_extent(cx, call, &window, i)));
     return tn_result_type(cx, data->dtype, &shape);
-}
-
-static tn_node spread_data(tn_graph *graph, tn_node call) {
-    tn_ctx *cx = graph->cx;
-    tn_node data = call->at[0], zero = tn_int(cx, 0);
-    tn_window window = window_of(cx, call);
-    tn_shape split = tn_shape_from(cx, data->type->at, 2), merged = split, widths = {{zero, zero, zero, zero}, 4};
-    TN_EACH (axis, window) {
-        tn_extend(cx, &split, TN_NODES_OF(axis->extent, tn_int(cx, 1)));
-        tn_extend(cx, &widths, TN_NODES_OF(zero, zero, zero, tn_plus(cx, axis->stride, -1)));
-        tn_add_axis(cx, &merged, tn_mul(cx, axis->extent, axis->stride));
-    }
-    tn_node spread = TN_EMIT(graph, pad, tn_reshape(graph, data, &split), tn_list(cx, widths.at, widths.count));
-    return tn_reshape(graph, spread, &merged);
-}
-
-static tn_node plain_weight(tn_graph *graph, tn_node call) {
-    tn_ctx *cx = graph->cx;
-    tn_node weight = call->at[1], groups = tn_arg(cx, call, "groups"), taps = tn_int(cx, 1);
-    tn_node inputs = tn_floor_div(cx, tn_dim(weight, 0), groups), outputs = tn_dim(weight, 1);
-    tn_shape shape = tn_extents(cx, weight);
-    for (int i = 2; i < shape.count; i++) taps = tn_mul(cx, taps, shape.at[i]);
-    tn_node grouped = TN_EMIT(graph, reshape, weight, TN_LIST_OF(cx, groups, inputs, outputs, taps));
-    tn_node reversed = TN_EMIT(graph, strided_slice, grouped, TN_INTS(cx, 3), TN_INTS(cx, INT64_MAX),
-                               TN_INTS(cx, INT64_MIN), TN_INTS(cx, -1));
-    shape.at[0] = tn_mul(cx, groups, outputs);
-    shape.at[1] = inputs;
-    return tn_reshape(graph, TN_EMIT(graph, permute_dims, reversed, TN_INTS(cx, 0, 2, 1, 3)), &shape);
 }
 
 static tn_node expand_conv_transpose(tn_graph *graph, tn_node call) {
     static const tn_op *const plain[] = {&tn_op_conv1d, &tn_op_conv2d, &tn_op_conv3d};
     tn_ctx *cx = graph->cx;
-    tn_window window = plain_window(cx, call);
-    tn_node data = tn_pad_for_window(graph, spread_data(graph, call), &window, NULL),
-            weight = plain_weight(graph, call);
-    return tn_emit(graph, plain[window.count - 1],
-                   TN_NODES_OF(data, weight, NULL, NULL, tn_arg(cx, call, "dilation"), tn_arg(cx, call, "groups")));
+    tn_window window = window_of(cx, call);
+    tn_node steps[3], gaps[3], dilations[3], skipped[3], one = tn_int(cx, 1), groups = tn_arg(cx, call, "groups");
+    for (int i = 0; i < window.count; i++) {
+        const tn_window_axis *axis = &window.at[i];
+        steps[i] = axis->stride;
+        gaps[i] = axis->stride == one ? one : axis->dilation;
+        dilations[i] = axis->stride == one ? axis->dilation : one;
+    }
+    tn_node strides = tn_list(cx, steps, window.count);
+    tn_node weight = TN_EMIT(graph, split_phases, call->at[1], strides, tn_list(cx, gaps, window.count), groups);
+    for (int i = 0; i < window.count; i++) {
+        tn_window_axis *axis = &window.at[i];
+        tn_node first = tn_floor_div(cx, axis->before, axis->stride);
+        tn_node end = tn_ceil_div(cx, tn_add(cx, axis->before, tn_dim(call, 2 + i)), axis->stride);
+        skipped[i] = tn_floor_mod(cx, axis->before, axis->stride);
+        axis->before = tn_sub(cx, tn_mul(cx, tn_plus(cx, tn_dim(weight, 2 + i), -1), dilations[i]), first);
+        axis->after = tn_sub(cx, end, axis->extent);
+    }
+    tn_node phases = tn_emit(graph, plain[window.count - 1],
+                             TN_NODES_OF(tn_pad_for_window(graph, call->at[0], &window, NULL), weight, NULL, NULL,
+                                         tn_list(cx, dilations, window.count), groups));
+    return TN_EMIT(graph, join_phases, phases, strides, tn_list(cx, skipped, window.count), groups,
+                   tn_shape_of(cx, call));
 }
 
 #define CONV_TRANSPOSE(rank)                                                                                    \

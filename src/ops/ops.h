@@ -10,7 +10,7 @@
     /* unary.c */ \
     X(abs) X(negative) X(sign) X(square) X(reciprocal) X(ceil) X(floor) X(round) X(trunc) X(exp) X(expm1) X(log) \
     X(log1p) X(sqrt) X(rsqrt) X(erf) X(sin) X(cos) X(tan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) \
-    X(isnan) X(isinf) X(isfinite) X(logical_not) X(bitwise_not) X(astype) \
+    X(asin) X(acos) X(atan) X(isnan) X(isinf) X(isfinite) X(logical_not) X(bitwise_not) X(astype) \
     /* activation.c */ \
     X(relu) X(sigmoid) X(silu) X(mish) X(gelu) X(gelu_tanh) X(softplus) X(softsign) X(hardswish) X(leakyrelu) X(elu) \
     X(celu) X(selu) X(hardsigmoid) X(prelu) \
@@ -43,6 +43,14 @@
     X(matmul) X(einsum) \
     /* conv.c */ \
     X(conv1d) X(conv2d) X(conv3d) X(conv1d_transpose) X(conv2d_transpose) X(conv3d_transpose) \
+    /* phases.c */ \
+    X(split_phases) X(join_phases) \
+    /* random.c */ \
+    X(random_uniform) X(random_normal) \
+    /* sample.c */ \
+    X(grid_sample) \
+    /* regions.c */ \
+    X(roi_align) X(roi_pool) \
     /* pool.c */ \
     X(max_pool1d) X(max_pool2d) X(max_pool3d) X(avg_pool1d) X(avg_pool2d) X(avg_pool3d) X(sum_pool1d) X(sum_pool2d) \
     X(sum_pool3d) \

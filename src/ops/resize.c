@@ -1,6 +1,7 @@
 /* Resampling, as ONNX's Resize defines it. Coordinates are exact fractions, so no tie depends on rounding and
  * doubling an axis reads at i / 2. */
 #include "ops/elementwise.h"
+#include "ops/sample.h"
 
 #include <math.h>
 
@@ -108,15 +109,6 @@ static tn_node fractional_part(tn_ctx *cx, tn_dtype type, fraction x) {
     return tn_div(cx, tn_cast(cx, type, tn_floor_mod(cx, x.above, x.below)), tn_cast(cx, type, x.below));
 }
 
-/* Keys's kernel, for the element `tap` places after the one that the coordinate lies `offset` past. */
-static tn_node cubic_weight(tn_ctx *cx, double alpha, tn_node offset, int tap) {
-    tn_node distance = tap <= 0 ? tn_plus(cx, offset, -tap) : tn_sub(cx, tn_like(cx, offset, tap), offset);
-    tn_node beyond_one = tn_plus(cx, distance, -1), beyond_two = tn_plus(cx, distance, -2);
-    if (tap == -1 || tap == 2) return tn_times(cx, tn_mul(cx, beyond_one, tn_mul(cx, beyond_two, beyond_two)), alpha);
-    tn_node slope = tn_plus(cx, tn_times(cx, distance, alpha + 2), -1);
-    return tn_mul(cx, beyond_one, tn_plus(cx, tn_mul(cx, slope, distance), -1));
-}
-
 static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int axis);
 
 /* A tap past an edge reads the edge, or with cubic_exclude gives its weight to the others. */
@@ -126,7 +118,7 @@ static tn_node sample_cubic(tn_ctx *cx, tn_node call, options how, tn_shape at, 
     bool excludes = tn_arg(cx, call, "cubic_exclude")->imm.i;
     for (int tap = -1; tap <= 2; tap++) {
         tn_node position = tn_plus(cx, round_fraction(cx, x, FLOOR), tap);
-        tn_node weight = cubic_weight(cx, tn_arg(cx, call, "cubic_alpha")->imm.f, offset, tap);
+        tn_node weight = tn_cubic_weight(cx, tn_arg(cx, call, "cubic_alpha")->imm.f, offset, tap);
         at.at[axis] = tn_min(cx, tn_max(cx, position, tn_int(cx, 0)), last);
         if (excludes) weight = tn_select(cx, tn_eq(cx, position, at.at[axis]), weight, zero);
         sum = tn_add(cx, sum, tn_mul(cx, sample(cx, call, how, at, axis + 1), weight));

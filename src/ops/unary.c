@@ -43,6 +43,9 @@ UNARY(erf, "float ", TN_MATH_OF(cx, ERF, x[0]));
 UNARY(sin, "float ", TN_MATH_OF(cx, SIN, x[0]));
 UNARY(cos, "float ", TN_MATH_OF(cx, COS, x[0]));
 UNARY(tan, "float ", tn_div(cx, TN_MATH_OF(cx, SIN, x[0]), TN_MATH_OF(cx, COS, x[0])));
+UNARY(asin, "float ", TN_MATH_OF(cx, ASIN, x[0]));
+UNARY(acos, "float ", TN_MATH_OF(cx, ACOS, x[0]));
+UNARY(atan, "float ", TN_MATH_OF(cx, ATAN, x[0]));
 
 /* exp(|x|) / 2, in two factors because exp(|x|) overflows first. */
 static tn_node half_exp(tn_ctx *cx, tn_node x) {

@@ -50,6 +50,10 @@ static tn_value read_reinterpret(tn_reader *r, const tn_builtin_call *call) {
     return tn_node_value(r, tn_reinterpret(r->cx, type, tn_as_expr(r, &call->at[1], TN_VOID)));
 }
 
+static tn_value read_next_key(tn_reader *r, const tn_builtin_call *call) {
+    return tn_node_value(r, tn_next_key(r->cx, tn_as_expr(r, &call->at[0], TN_BOOL)));
+}
+
 static tn_value read_not(tn_reader *r, const tn_builtin_call *call) {
     return tn_node_value(r, tn_not(r->cx, tn_as_expr(r, &call->at[0], TN_VOID)));
 }
@@ -163,6 +167,7 @@ const tn_builtin tn_scalar_builtins[] = {
     {"T.Select", "condition true_value false_value", read_choice, TN_SELECT},
     {"T.if_then_else", "cond t f", read_choice, TN_IF_THEN_ELSE},
     {"T.check", "condition value message", read_check, 0},
+    {"T.next_key", "fresh", read_next_key, 0},
     {"T.Let", "expr where", read_let, 0},
     {"T.Ramp", "base stride lanes", read_ramp, 0},
     {"T.Broadcast", "value lanes", read_broadcast, 0},

@@ -270,6 +270,9 @@ static const char *compute(tn_llvm_function *f, tn_node e) {
     case TN_IF_THEN_ELSE: return branch_value(f, e);
     case TN_MATH: return math(f, e);
     case TN_CHECK: return check(f, e);
+    case TN_NEXT_KEY:
+        return tn_llvm_call(f, "i64", "tn_rt_next_key", "ptr, i32",
+                            tn_format(cx, "ptr %%call, %s", tn_llvm_typed(f, tn_cast(cx, TN_I32, e->at[0]))));
     case TN_LET: return let(f, e);
     case TN_RAMP: return ramp(f, e);
     case TN_BROADCAST: return broadcast(f, e);

@@ -53,28 +53,6 @@ static tn_node convert_cast(tn_onnx_call *c) {
 static tn_node convert_cast_like(tn_onnx_call *c) { return cast_input(c, tn_onnx_input(c, 1)->dtype); }
 static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_input(c, 0); }
 
-static tn_node is_zero(tn_onnx_call *c, tn_node tensor, const char *name) {
-    if (!tensor) return tn_bool(c->cx, false);
-    tn_node value = tn_onnx_scalar(c, tensor, name);
-    return tn_eq(c->cx, value, tn_number(c->cx, value->dtype, 0));
-}
-
-static tn_node convert_dropout(tn_onnx_call *c) {
-    tn_node x = tn_onnx_input(c, 0);
-    tn_onnx_ignore(c, c->opset < 12 ? "ratio" : "seed");
-    if (c->opset >= 12) {
-        tn_node ratio = tn_onnx_optional_input(c, 1), training = tn_onnx_optional_input(c, 2);
-        if (training)
-            tn_require(c->graph, tn_or(c->cx, is_zero(c, training, "training_mode"), is_zero(c, ratio, "ratio")),
-                       "training mode is not supported");
-    }
-    if (tn_onnx_wants(c, 1)) {
-        tn_node kept = tn_number(c->cx, c->opset < 10 ? x->dtype : TN_BOOL, 1);
-        tn_onnx_yield(c, 1, EMIT(full, tn_shape_of(c->cx, x), tn_scalar_tensor(c->cx, kept)));
-    }
-    return x;
-}
-
 static tn_node convert_is_inf(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0);
     bool negative = tn_onnx_flag(c, "detect_negative", true), positive = tn_onnx_flag(c, "detect_positive", true);
@@ -119,10 +97,13 @@ static tn_node convert_shrink(tn_onnx_call *c) {
 
 const tn_onnx_operator tn_onnx_elementwise[] = {
     SAME("Abs", 1, abs),
+    SAME("Acos", 7, acos),
     SAME("Acosh", 9, acosh),
     SAME("Add", 1, add),
     SAME("And", 1, logical_and),
+    SAME("Asin", 7, asin),
     SAME("Asinh", 9, asinh),
+    SAME("Atan", 7, atan),
     SAME("Atanh", 9, atanh),
     {"BitShift", 11, convert_bit_shift, NULL},
     SAME("BitwiseAnd", 18, bitwise_and),
@@ -137,7 +118,6 @@ const tn_onnx_operator tn_onnx_elementwise[] = {
     SAME("Cos", 7, cos),
     SAME("Cosh", 9, cosh),
     SAME("Div", 1, divide),
-    {"Dropout", 1, convert_dropout, NULL},
     SAME("Elu", 1, elu),
     SAME("Equal", 1, equal),
     SAME("Erf", 9, erf),
