@@ -28,7 +28,7 @@ const char *cli_preview(tn_ctx *cx, const tenon_tensor *tensor) {
 }
 
 static bool survives(tn_dtype to, tn_scalar after, tn_dtype from, tn_scalar before) {
-    if (tn_is_float(to)) return !isinf(after.f) || isinf(before.f);
+    if (tn_is_float(to)) return isfinite(after.f) || !isfinite(before.f);
     return after.i == before.i && (after.i >= 0 || tn_is_signed(to) == tn_is_signed(from));
 }
 

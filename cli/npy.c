@@ -104,7 +104,9 @@ tenon_tensor cli_parse_npy(tn_ctx *cx, tn_bytes file) {
 
 tn_text cli_npy_header(tn_ctx *cx, const tenon_tensor *tensor) {
     int kind = 0, width = tn_dtype_size(tn_dtype_of(tensor));
-    while (kinds[kind].code != tensor->dtype.code) kind++;
+    while (kind < TN_COUNT(kinds) && kinds[kind].code != tensor->dtype.code) kind++;
+    if (kind == TN_COUNT(kinds) || tensor->dtype.bits < 8)
+        tn_fail(cx, "the .npy format has no %s arrays; use Python or C", tn_dtype_name(cx, tn_dtype_of(tensor)));
     tn_text fields = {0};
     tn_append(cx, &fields, "{'descr': '%c%c%d', 'fortran_order': False, 'shape': (", width == 1 ? '|' : '<',
               kinds[kind].letter, width);

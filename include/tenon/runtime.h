@@ -12,7 +12,22 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 enum { TENON_CPU = 1 };
-enum { TENON_INT = 0, TENON_UINT = 1, TENON_FLOAT = 2, TENON_BOOL = 6 };
+/* DLPack's type codes. An element of fewer than 8 bits lies in the low bits of a byte of its own. */
+enum {
+    TENON_INT = 0,
+    TENON_UINT = 1,
+    TENON_FLOAT = 2,
+    TENON_BFLOAT = 4,
+    TENON_BOOL = 6,
+    TENON_FLOAT8_E4M3FN = 10,
+    TENON_FLOAT8_E4M3FNUZ = 11,
+    TENON_FLOAT8_E5M2 = 12,
+    TENON_FLOAT8_E5M2FNUZ = 13,
+    TENON_FLOAT8_E8M0FNU = 14,
+    TENON_FLOAT6_E2M3FN = 15,
+    TENON_FLOAT6_E3M2FN = 16,
+    TENON_FLOAT4_E2M1FN = 17
+};
 
 /* Tensors are DLPack's. After dlpack.h (1.0 or later) these names are its types; otherwise they have their layout. */
 #ifdef DLPACK_MAJOR_VERSION

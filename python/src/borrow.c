@@ -25,13 +25,38 @@ static int code_of_format(const char *format) {
     return *format == '?' ? TENON_BOOL : -1;
 }
 
-static bool describe_buffer(const char *input, py_loan *loan, tenon_tensor *tensor) {
+/* The type of an ml_dtypes array or a tenon.Tensor, where no format describes it; TN_VOID for any other object. */
+static tn_dtype type_by_name(PyObject *array) {
+    PyObject *dtype = PyObject_GetAttrString(array, "dtype");
+    PyObject *name = dtype ? PyObject_Str(dtype) : NULL; /* in another byte order it is no name */
+    const char *text = name ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    tn_dtype found = TN_VOID;
+    for (const tn_element_type *type = tn_element_types; text && type->name; type++)
+        if (strcmp(type->name, text) == 0) found = (tn_dtype){type->code, type->bits, 1};
+    Py_XDECREF(name);
+    Py_XDECREF(dtype);
+    return found;
+}
+
+/* Sets `named` only if the buffer has no format. */
+static bool get_buffer(PyObject *array, Py_buffer *buffer, tn_dtype *named) {
+    if (PyObject_GetBuffer(array, buffer, PyBUF_RECORDS_RO) == 0) return true;
+    PyObject *kind, *reason, *traceback;
+    PyErr_Fetch(&kind, &reason, &traceback);
+    *named = type_by_name(array);
+    PyErr_Restore(kind, reason, traceback);
+    if (!named->bits) return false;
+    PyErr_Clear();
+    return PyObject_GetBuffer(array, buffer, PyBUF_STRIDED_RO) == 0;
+}
+
+static bool describe_buffer(const char *input, tn_dtype named, py_loan *loan, tenon_tensor *tensor) {
     const Py_buffer *buffer = &loan->buffer;
-    int code = code_of_format(buffer->format);
-    if (code < 0) {
+    int code = named.bits ? named.code : code_of_format(buffer->format);
+    if (code < 0 || (named.bits && buffer->itemsize != tn_dtype_size(named))) {
         PyErr_Format(PyExc_TypeError,
                      "input '%s' must hold plain numbers in this machine's byte order, not format '%s'", input,
-                     buffer->format);
+                     buffer->format ? buffer->format : "");
         return false;
     }
     if (buffer->ndim > TN_MAX_RANK) {
@@ -41,7 +66,7 @@ static bool describe_buffer(const char *input, py_loan *loan, tenon_tensor *tens
     *tensor = (tenon_tensor){.data = buffer->buf,
                              .device = {TENON_CPU, 0},
                              .ndim = buffer->ndim,
-                             .dtype = {(uint8_t)code, (uint8_t)(buffer->itemsize * 8), 1},
+                             .dtype = {(uint8_t)code, named.bits ? named.bits : (uint8_t)(buffer->itemsize * 8), 1},
                              .shape = loan->shape,
                              .strides = buffer->strides ? loan->strides : NULL};
     for (int axis = 0; axis < buffer->ndim; axis++) {
@@ -56,13 +81,19 @@ static bool describe_buffer(const char *input, py_loan *loan, tenon_tensor *tens
     return true;
 }
 
+static bool require_padding(const char *input, const tenon_tensor *tensor, uint64_t flags) {
+    if (tensor->dtype.bits >= 8 || flags & TN_DLPACK_PADDED) return true;
+    PyErr_Format(PyExc_TypeError, "input '%s' packs several elements into a byte; each must have its own", input);
+    return false;
+}
+
 static bool describe_versioned(const char *input, const tenon_managed_tensor *managed, tenon_tensor *tensor) {
     if (managed->version.major != 1) {
         PyErr_Format(PyExc_TypeError, "input '%s' uses DLPack version %u, not 1", input, managed->version.major);
         return false;
     }
     *tensor = managed->dl_tensor;
-    return true;
+    return require_padding(input, tensor, managed->flags);
 }
 
 static const exchange_api *find_exchange_api(py_state *state, PyObject *array) {
@@ -95,7 +126,7 @@ static bool describe_capsule(const char *input, PyObject *capsule, tenon_tensor 
         return describe_versioned(input, PyCapsule_GetPointer(capsule, PY_VERSIONED_CAPSULE), tensor);
     const py_unversioned_tensor *managed = PyCapsule_GetPointer(capsule, PY_UNVERSIONED_CAPSULE);
     if (managed) *tensor = managed->dl_tensor;
-    return managed != NULL;
+    return managed && require_padding(input, tensor, 0);
 }
 
 /* PyTorch follows its messages with a C++ backtrace. */
@@ -140,8 +171,9 @@ bool py_borrow(py_state *state, PyObject *array, const char *input, py_loan *loa
     const exchange_api *api;
     bool described;
     if (PyObject_CheckBuffer(array)) {
-        if (PyObject_GetBuffer(array, &loan->buffer, PyBUF_RECORDS_RO) < 0) return fail_to_borrow(array, input);
-        described = describe_buffer(input, loan, tensor);
+        tn_dtype named = TN_VOID;
+        if (!get_buffer(array, &loan->buffer, &named)) return fail_to_borrow(array, input);
+        described = describe_buffer(input, named, loan, tensor);
     } else if (is_lazily_negated(state, array)) {
         PyErr_Format(PyExc_ValueError, "input '%s' is a negated view; pass its resolve_neg()", input);
         return false;

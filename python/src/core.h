@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "ir/node.h"
+#include "runtime/element_types.h"
 #include "tenon/compiler.h"
 
 typedef struct {
@@ -32,13 +33,8 @@ void py_set_item(PyObject **tuple, Py_ssize_t index, PyObject *item);
 /* Frees an instance of one of our types, after its own fields are released. */
 void py_free_instance(PyObject *self);
 
-/* An element type, as Python names it. */
-typedef struct {
-    uint8_t code, bits;
-    const char *name;
-    const char *format; /* for the buffer protocol */
-} py_element;
-const py_element *py_find_element(uint8_t code, uint8_t bits);
+/* The name of an element type, or NULL with an error raised. */
+const char *py_element_name(uint8_t code, uint8_t bits);
 
 /* DLPack's tensor from before version 1.0, which some producers and consumers still use. */
 typedef struct py_unversioned_tensor {

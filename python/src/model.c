@@ -127,14 +127,14 @@ PyStructSequence_Desc py_tensor_info_description = {
 };
 
 static PyObject *describe_tensor(py_state *state, const tenon_tensor_info *tensor) {
-    const py_element *element = py_find_element(tensor->code, tensor->bits);
+    const char *element = py_element_name(tensor->code, tensor->bits);
     PyObject *shape = element ? PyTuple_New(tensor->rank) : NULL;
     for (int axis = 0; shape && axis < tensor->rank; axis++) {
         const tenon_extent_info *extent = &tensor->shape[axis];
         py_set_item(&shape, axis, extent->value >= 0 ? PyLong_FromLongLong(extent->value) : py_text(extent->text));
     }
     if (!shape) return NULL;
-    return PyObject_CallFunction((PyObject *)state->tensor_info_type, "((NsN))", py_text(tensor->name), element->name,
+    return PyObject_CallFunction((PyObject *)state->tensor_info_type, "((NsN))", py_text(tensor->name), element,
                                  shape);
 }
 

@@ -5,18 +5,21 @@
 
 _Static_assert(sizeof(Py_ssize_t) == sizeof(int64_t), "shapes are shared between DLPack and buffers");
 
-static const py_element elements[] = {
-    {TENON_FLOAT, 32, "float32", "f"}, {TENON_FLOAT, 64, "float64", "d"}, {TENON_BOOL, 8, "bool", "?"},
-    {TENON_INT, 8, "int8", "b"},       {TENON_INT, 16, "int16", "h"},     {TENON_INT, 32, "int32", "i"},
-    {TENON_INT, 64, "int64", "l"},     {TENON_UINT, 8, "uint8", "B"},     {TENON_UINT, 16, "uint16", "H"},
-    {TENON_UINT, 32, "uint32", "I"},   {TENON_UINT, 64, "uint64", "L"},
-};
+const char *py_element_name(uint8_t code, uint8_t bits) {
+    const char *name = tn_element_name(code, bits);
+    if (!name) PyErr_Format(PyExc_TypeError, "DLPack type code %d of %d bits has no name in Python", code, bits);
+    return name;
+}
 
-const py_element *py_find_element(uint8_t code, uint8_t bits) {
-    for (int i = 0; i < TN_COUNT(elements); i++)
-        if (elements[i].code == code && elements[i].bits == bits) return &elements[i];
-    PyErr_Format(PyExc_TypeError, "DLPack type code %d of %d bits has no name in Python", code, bits);
-    return NULL;
+/* For the buffer protocol; NULL for the types that only ml_dtypes has. */
+static const char *buffer_format(tenon_dtype type) {
+    static const char *const by_size[][9] = {
+        [TENON_INT] = {[1] = "b", [2] = "h", [4] = "i", [8] = "l"},
+        [TENON_UINT] = {[1] = "B", [2] = "H", [4] = "I", [8] = "L"},
+        [TENON_FLOAT] = {[2] = "e", [4] = "f", [8] = "d"},
+        [TENON_BOOL] = {[1] = "?"},
+    };
+    return type.code < TN_COUNT(by_size) ? by_size[type.code][type.bits / 8] : NULL;
 }
 
 /* Counted apart from the Python object, because a DLPack consumer may let go on any thread and without the GIL. */
@@ -34,7 +37,7 @@ static void let_go(storage *shared) {
 typedef struct {
     PyObject ob_base;
     storage *shared;
-    const py_element *element;
+    const char *element;
     Py_ssize_t bytes, byte_strides[TN_MAX_RANK];
 } tensor_object;
 
@@ -42,7 +45,7 @@ static const tenon_tensor *tensor_of(PyObject *self) { return &((tensor_object *
 
 PyObject *py_wrap_tensor(py_state *state, tenon_managed_tensor *managed) {
     const tenon_tensor *tensor = &managed->dl_tensor;
-    const py_element *element = py_find_element(tensor->dtype.code, tensor->dtype.bits);
+    const char *element = py_element_name(tensor->dtype.code, tensor->dtype.bits);
     storage *shared = element ? malloc(sizeof *shared) : NULL;
     tensor_object *self = shared ? PyObject_New(tensor_object, state->tensor_type) : NULL;
     if (!self) {
@@ -54,7 +57,7 @@ PyObject *py_wrap_tensor(py_state *state, tenon_managed_tensor *managed) {
     shared->managed = managed;
     self->shared = shared;
     self->element = element;
-    self->bytes = element->bits / 8;
+    self->bytes = tn_element_size(tensor->dtype.bits);
     for (int axis = tensor->ndim - 1; axis >= 0; axis--) {
         self->byte_strides[axis] = self->bytes;
         self->bytes *= tensor->shape[axis];
@@ -74,7 +77,7 @@ static int get_buffer(PyObject *object, Py_buffer *buffer, int flags) {
     const tenon_tensor *tensor = tensor_of(object);
     *buffer = (Py_buffer){.buf = tensor->data,
                           .len = self->bytes,
-                          .itemsize = self->element->bits / 8,
+                          .itemsize = tn_element_size(tensor->dtype.bits),
                           .ndim = tensor->ndim,
                           .shape = tensor->ndim ? (Py_ssize_t *)tensor->shape : NULL,
                           .strides = tensor->ndim ? self->byte_strides : NULL};
@@ -82,7 +85,10 @@ static int get_buffer(PyObject *object, Py_buffer *buffer, int flags) {
         PyErr_SetString(PyExc_BufferError, "the tensor is not in Fortran order");
         return -1;
     }
-    if (asks_for(flags, PyBUF_FORMAT)) buffer->format = (char *)self->element->format;
+    if (asks_for(flags, PyBUF_FORMAT) && !(buffer->format = (char *)buffer_format(tensor->dtype))) {
+        PyErr_Format(PyExc_BufferError, "the buffer protocol has no format for %s; use numpy()", self->element);
+        return -1;
+    }
     if (!asks_for(flags, PyBUF_STRIDES)) buffer->strides = NULL;
     if (!asks_for(flags, PyBUF_ND)) {
         buffer->ndim = 1;
@@ -118,7 +124,7 @@ static PyObject *lend(storage *shared, bool versioned) {
     if (!lent) return PyErr_NoMemory();
     tenon_tensor tensor = shared->managed->dl_tensor;
     if (versioned)
-        lent->versioned = (tenon_managed_tensor){{1, 0}, shared, delete_versioned, 0, tensor};
+        lent->versioned = (tenon_managed_tensor){{1, 0}, shared, delete_versioned, tn_dlpack_flags(tensor.dtype.bits), tensor};
     else
         lent->unversioned = (py_unversioned_tensor){tensor, shared, delete_unversioned};
     PyObject *capsule = PyCapsule_New(lent, versioned ? PY_VERSIONED_CAPSULE : PY_UNVERSIONED_CAPSULE, destroy_capsule);
@@ -129,11 +135,43 @@ static PyObject *lend(storage *shared, bool versioned) {
     return capsule;
 }
 
+static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
+    const tenon_tensor *tensor = tensor_of(self);
+    PyObject *shape = PyTuple_New(tensor->ndim);
+    for (int axis = 0; shape && axis < tensor->ndim; axis++)
+        py_set_item(&shape, axis, PyLong_FromLongLong(tensor->shape[axis]));
+    return shape;
+}
+
+static PyObject *as_ml_dtypes_array(PyObject *numpy, PyObject *self) {
+    PyObject *types = PyImport_ImportModule("ml_dtypes");
+    PyObject *type = types ? PyObject_GetAttrString(types, ((tensor_object *)self)->element) : NULL;
+    Py_XDECREF(types);
+    return type ? PyObject_CallMethod(numpy, "ndarray", "NNO", get_shape(self, NULL), type, self) : NULL;
+}
+
 static PyObject *as_numpy(PyObject *self, PyObject *Py_UNUSED(none)) {
     PyObject *numpy = PyImport_ImportModule("numpy");
-    PyObject *array = numpy ? PyObject_CallMethod(numpy, "asarray", "O", self) : NULL;
-    Py_XDECREF(numpy);
+    if (!numpy) return NULL;
+    PyObject *array = buffer_format(tensor_of(self)->dtype) ? PyObject_CallMethod(numpy, "asarray", "O", self)
+                                                            : as_ml_dtypes_array(numpy, self);
+    Py_DECREF(numpy);
     return array;
+}
+
+/* Calls a method of the tensor's NumPy array. */
+static PyObject *forward(PyObject *self, const char *name, PyObject *args, PyObject *keywords) {
+    PyObject *array = as_numpy(self, NULL);
+    PyObject *method = array ? PyObject_GetAttrString(array, name) : NULL;
+    PyObject *result = method ? PyObject_Call(method, args, keywords) : NULL;
+    Py_XDECREF(method);
+    Py_XDECREF(array);
+    return result;
+}
+
+/* NumPy turns to this where the buffer protocol has no format. */
+static PyObject *as_array(PyObject *self, PyObject *args, PyObject *keywords) {
+    return forward(self, "__array__", args, keywords);
 }
 
 static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
@@ -146,42 +184,31 @@ static PyObject *dlpack(PyObject *self, PyObject *args, PyObject *keywords) {
         return NULL;
     if (stream != Py_None) return py_raise(PyExc_ValueError, "a tensor on the CPU takes no stream");
     if (device_type != TENON_CPU || device_id != 0) return py_raise(PyExc_BufferError, "the tensor is on the CPU");
-    if (copy != Py_True) return lend(((tensor_object *)self)->shared, major >= 1);
-
-    PyObject *array = as_numpy(self, NULL);
-    PyObject *method = array ? PyObject_GetAttrString(array, "__dlpack__") : NULL;
-    PyObject *capsule = method ? PyObject_Call(method, args, keywords) : NULL;
-    Py_XDECREF(method);
-    Py_XDECREF(array);
-    return capsule;
+    if (copy == Py_True) return forward(self, "__dlpack__", args, keywords);
+    if (major < 1 && tn_dlpack_flags(tensor_of(self)->dtype.bits))
+        return py_raise(PyExc_BufferError, "elements of fewer than 8 bits need DLPack version 1");
+    return lend(((tensor_object *)self)->shared, major >= 1);
 }
 
 static PyObject *dlpack_device(PyObject *self, PyObject *Py_UNUSED(none)) {
     return Py_BuildValue("(ii)", tensor_of(self)->device.device_type, tensor_of(self)->device.device_id);
 }
 
-static PyObject *get_shape(PyObject *self, void *Py_UNUSED(closure)) {
-    const tenon_tensor *tensor = tensor_of(self);
-    PyObject *shape = PyTuple_New(tensor->ndim);
-    for (int axis = 0; shape && axis < tensor->ndim; axis++)
-        py_set_item(&shape, axis, PyLong_FromLongLong(tensor->shape[axis]));
-    return shape;
-}
-
 static PyObject *get_dtype(PyObject *self, void *Py_UNUSED(closure)) {
-    return PyUnicode_FromString(((tensor_object *)self)->element->name);
+    return PyUnicode_FromString(((tensor_object *)self)->element);
 }
 
 static PyObject *repr(PyObject *self) {
     PyObject *shape = get_shape(self, NULL);
     PyObject *text =
-        shape ? PyUnicode_FromFormat("<tenon.Tensor %s %R>", ((tensor_object *)self)->element->name, shape) : NULL;
+        shape ? PyUnicode_FromFormat("<tenon.Tensor %s %R>", ((tensor_object *)self)->element, shape) : NULL;
     Py_XDECREF(shape);
     return text;
 }
 
 static PyMethodDef methods[] = {
     {"numpy", as_numpy, METH_NOARGS, "numpy($self, /)\n--\n\nA NumPy array that shares the tensor's memory."},
+    {"__array__", (PyCFunction)(void (*)(void))as_array, METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack__", (PyCFunction)(void (*)(void))dlpack, METH_VARARGS | METH_KEYWORDS, NULL},
     {"__dlpack_device__", dlpack_device, METH_NOARGS, NULL},
     {0},

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/artifact/call.h"
+#include "runtime/element_types.h"
 
 #define MAX_EXTENT ((INT64_C(1) << 40) - 1)
 
@@ -29,8 +30,9 @@ static tenon_status refuse(tn_error *error, tenon_status status, argument culpri
 
 static void report_dtype(tn_error *error, tenon_dtype type) {
     static const char *const codes[] = {"int", "uint", "float", "handle", "bfloat", "complex"};
-    if (type.code == TENON_BOOL && type.bits == 8)
-        tn_report_more(error, "bool");
+    const char *name = tn_element_name(type.code, type.bits);
+    if (name)
+        tn_report_more(error, "%s", name);
     else if (type.code < sizeof codes / sizeof *codes)
         tn_report_more(error, "%s%d", codes[type.code], type.bits);
     else
@@ -64,7 +66,7 @@ static tenon_status check_count(tn_error *error, const char *role, const tenon_t
 }
 
 int64_t tn_tensor_bytes(const tenon_tensor_info *info, const int64_t *shape) {
-    int64_t bytes = info->bits / 8; /* of the axes that are not empty, so that strides cannot overflow either */
+    int64_t bytes = tn_element_size(info->bits); /* of the axes that are not empty, so that strides cannot overflow */
     bool empty = false;
     for (int axis = 0; axis < info->rank; axis++) {
         empty |= shape[axis] == 0;
@@ -138,7 +140,7 @@ static tenon_status bind_extents(tn_call *call, argument given) {
 static bool is_dense_and_aligned(argument given) {
     const tenon_tensor *tensor = given.tensor;
     if (bytes_of(given) == 0) return true;
-    if ((uintptr_t)tn_first_element(tensor) & (tensor->dtype.bits / 8U - 1)) return false;
+    if ((uintptr_t)tn_first_element(tensor) & (uintptr_t)(tn_element_size(tensor->dtype.bits) - 1)) return false;
     int64_t stride = 1;
     for (int axis = tensor->ndim - 1; tensor->strides && axis >= 0; axis--) {
         if (tensor->shape[axis] > 1 && tensor->strides[axis] != stride) return false;
@@ -160,7 +162,7 @@ static char *copy_row(char *to, const char *from, int64_t count, int64_t stride,
 
 /* Copies the elements from `axis` inwards, and returns where they end. */
 static char *gather(char *to, const char *from, const tenon_tensor *tensor, int axis) {
-    const size_t size = tensor->dtype.bits / 8;
+    const size_t size = (size_t)tn_element_size(tensor->dtype.bits);
     const int64_t count = tensor->shape[axis], stride = tensor->strides[axis];
     if (axis + 1 == tensor->ndim)
         return stride == 1 ? copy_row(to, from, 1, 0, (size_t)count * size) : copy_row(to, from, count, stride, size);

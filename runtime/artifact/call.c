@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "runtime/element_types.h"
 #include "runtime/os.h"
 
 enum { ALIGNMENT = 64, SCRATCH_APART = 128 };
@@ -53,6 +54,7 @@ static tenon_managed_tensor *new_tensor(const tenon_tensor_info *info, const int
     *result = (tenon_managed_tensor){
         .version = {1, 0},
         .deleter = (void (*)(tenon_managed_tensor *))free,
+        .flags = tn_dlpack_flags(info->bits),
         .dl_tensor = {data, {TENON_CPU, 0}, info->rank, {info->code, info->bits, 1}, extents, strides, 0},
     };
     return result;

@@ -88,6 +88,15 @@ static bool wrap_array(const tn_shared *shared, tenon_managed_tensor **outputs, 
     return whole;
 }
 
+/* A host packs such elements, and its tensors have no flag to say otherwise. */
+static tenon_status refuse_sub_byte_types(const tenon_tensor_info *tensors, int count) {
+    for (int i = 0; i < count; i++)
+        if (tensors[i].bits < 8)
+            return tn_report(tn_thread_error(), TENON_TYPE_ERROR,
+                             "'%s' has elements of fewer than 8 bits, which cannot pass through TVM FFI", tensors[i].name);
+    return TENON_OK;
+}
+
 /* With no `result`, the outputs follow the inputs in `args`. */
 static tenon_status run(const tn_ffi_value *args, int count, tn_ffi_value *result) {
     tenon_model *model = the_model();
@@ -102,6 +111,8 @@ static tenon_status run(const tn_ffi_value *args, int count, tn_ffi_value *resul
 
     tenon_status status =
         count == expected ? unwrap(args, count, tensors) : TENON_OK; /* the run refuses other counts */
+    if (!status) status = refuse_sub_byte_types(tenon_description.inputs, inputs);
+    if (!status) status = refuse_sub_byte_types(tenon_description.outputs, outputs);
     if (!status) status = tn_run(model, &request, tn_thread_error());
     if (status || !result) return status;
     if (outputs == 1 ? wrap_tensor(model->shared, made[0], result) : wrap_array(model->shared, made, outputs, result))

@@ -34,6 +34,7 @@ static const pass passes[] = {
     {"unroll",             TN_STAGE_LOWERED, EACH_KERNEL, .run = tn_unroll_loops},
     {"simplify",           TN_STAGE_LOWERED, EACH_KERNEL, .run = tn_simplify}, /* exposes unit strides and idle masks */
     {"vectorize",          TN_STAGE_LOWERED, EACH_KERNEL, .run = tn_vectorize_loops},
+    {"lower narrow types", TN_STAGE_LOWERED, EACH_KERNEL, .run_for_target = tn_lower_narrow_types},
     {"expand math",        TN_STAGE_LOWERED, EACH_KERNEL, .run_for_target = tn_expand_math},
 };
 /* clang-format on */

@@ -3,10 +3,14 @@
 #include <math.h>
 #include <string.h>
 
+#include "ir/minifloat.h"
+
 static tn_scalar of_int(int64_t value) { return (tn_scalar){.i = value}; }
 static tn_scalar of_float(double value) { return (tn_scalar){.f = value}; }
+static bool is_minifloat(tn_dtype type) { return tn_is_float(type) && tn_is_narrow(type); }
 
 tn_scalar tn_scalar_fit(tn_dtype type, tn_scalar value) {
+    if (is_minifloat(type)) return of_float(tn_minifloat_decode(type, tn_minifloat_encode(type, value.f)));
     if (tn_is_float(type)) return type.bits == 32 ? of_float((float)value.f) : value;
     if (tn_is_bool(type)) return of_int(value.i != 0);
     int unused = 64 - type.bits;
@@ -94,9 +98,18 @@ static tn_scalar saturate(tn_dtype to, double value) {
     return of_int(tn_is_signed(to) ? (int64_t)value : (int64_t)(uint64_t)value);
 }
 
+/* Keeps of the bits that a double would round away only whether any is set, so that the result is rounded once. */
+static double integer_for_rounding(tn_dtype from, tn_scalar value) {
+    const uint64_t low = TN_BITS_PAST_DOUBLE, bits = (uint64_t)value.i;
+    double nearest = tn_scalar_cast(TN_F64, from, value).f;
+    if (fabs(nearest) < 0x1p53) return nearest;
+    return tn_scalar_cast(TN_F64, from, of_int((int64_t)((bits | ((bits & low) + low)) & ~low))).f;
+}
+
 tn_scalar tn_scalar_cast(tn_dtype to, tn_dtype from, tn_scalar value) {
     if (tn_is_float(from) == tn_is_float(to)) return tn_scalar_fit(to, value);
     if (tn_is_float(from)) return tn_is_bool(to) ? of_int(value.f != 0) : saturate(to, value.f);
+    if (tn_is_narrow(to)) return tn_scalar_fit(to, of_float(integer_for_rounding(from, value)));
     if (to.bits == 32) return of_float(tn_is_signed(from) ? (float)value.i : (float)(uint64_t)value.i);
     return of_float(tn_is_signed(from) ? (double)value.i : (double)(uint64_t)value.i);
 }
@@ -108,8 +121,10 @@ tn_scalar tn_scalar_reinterpret(tn_dtype to, tn_dtype from, tn_scalar value) {
 }
 
 tn_scalar tn_scalar_identity(tn_kind kind, tn_dtype type) {
-    if (tn_is_float(type))
-        return of_float(kind == TN_MIN ? INFINITY : kind == TN_MAX ? -INFINITY : (double)(kind == TN_MUL));
+    if (tn_is_float(type)) {
+        double highest = is_minifloat(type) && tn_minifloat_of(type).specials != TN_IEEE ? tn_largest_float(type) : INFINITY;
+        return of_float(kind == TN_MIN ? highest : kind == TN_MAX ? -highest : (double)(kind == TN_MUL));
+    }
     int64_t lowest = tn_is_signed(type) ? INT64_MIN >> (64 - type.bits) : 0;
     switch (kind) {
     case TN_MUL: return of_int(1);
@@ -120,25 +135,29 @@ tn_scalar tn_scalar_identity(tn_kind kind, tn_dtype type) {
     }
 }
 
+static size_t size_of(tn_dtype type) { return (size_t)tn_dtype_size(tn_with_lanes(type, 1)); }
+
 /* Both assume a little-endian host. */
 tn_scalar tn_scalar_read(tn_dtype type, const void *data, int64_t index) {
-    const char *element = (const char *)data + index * (type.bits / 8);
+    const char *element = (const char *)data + (size_t)index * size_of(type);
     if (tn_is_float(type) && type.bits == 32) {
         float single;
         memcpy(&single, element, sizeof single);
         return of_float(single);
     }
     tn_scalar value = {0};
-    memcpy(&value, element, type.bits / 8);
-    return tn_scalar_fit(type, value);
+    memcpy(&value, element, size_of(type));
+    return is_minifloat(type) ? of_float(tn_minifloat_decode(type, (uint32_t)value.i)) : tn_scalar_fit(type, value);
 }
 
 void tn_scalar_write(tn_dtype type, void *data, int64_t index, tn_scalar value) {
-    char *element = (char *)data + index * (type.bits / 8);
+    char *element = (char *)data + (size_t)index * size_of(type);
     if (tn_is_float(type) && type.bits == 32) {
         float single = (float)value.f;
         memcpy(element, &single, sizeof single);
     } else {
-        memcpy(element, &value, type.bits / 8);
+        if (is_minifloat(type)) value.i = tn_minifloat_encode(type, value.f);
+        if (type.bits < 8) value.i &= (1 << type.bits) - 1;
+        memcpy(element, &value, size_of(type));
     }
 }

@@ -9,6 +9,9 @@ typedef union {
     double f;
 } tn_scalar;
 
+/* The low bits of a 64-bit integer that a double may have no room for. */
+enum { TN_BITS_PAST_DOUBLE = 0x7ff };
+
 /* Rounds or wraps a value to `type`. */
 tn_scalar tn_scalar_fit(tn_dtype type, tn_scalar value);
 /* `type` is that of the operands. */

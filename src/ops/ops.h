@@ -10,7 +10,7 @@
     /* unary.c */ \
     X(abs) X(negative) X(sign) X(square) X(reciprocal) X(ceil) X(floor) X(round) X(trunc) X(exp) X(expm1) X(log) \
     X(log1p) X(sqrt) X(rsqrt) X(erf) X(sin) X(cos) X(tan) X(sinh) X(cosh) X(tanh) X(asinh) X(acosh) X(atanh) \
-    X(asin) X(acos) X(atan) X(isnan) X(isinf) X(isfinite) X(logical_not) X(bitwise_not) X(astype) \
+    X(asin) X(acos) X(atan) X(isnan) X(isinf) X(isfinite) X(logical_not) X(bitwise_not) X(astype) X(reinterpret) \
     /* activation.c */ \
     X(relu) X(sigmoid) X(silu) X(mish) X(gelu) X(gelu_tanh) X(softplus) X(softsign) X(hardswish) X(leakyrelu) X(elu) \
     X(celu) X(selu) X(hardsigmoid) X(prelu) \

@@ -98,3 +98,4 @@ UNARY(logical_not, "bool ", tn_not(cx, x[0]));
 UNARY(bitwise_not, "bits ", tn_not(cx, x[0]));
 
 TN_ELEMENTWISE(astype, "astype(x: tensor, dtype: str)", tn_cast(cx, tn_named_dtype(cx, x[1]), x[0]));
+TN_ELEMENTWISE(reinterpret, "reinterpret(x: tensor, dtype: str)", tn_reinterpret(cx, tn_named_dtype(cx, x[1]), x[0]));

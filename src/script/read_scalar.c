@@ -2,6 +2,8 @@
 #include "script/reader.h"
 
 #include <math.h>
+
+#include "ir/minifloat.h"
 #include <string.h>
 
 static double named_float(tn_reader *r, const tn_value *value) {
@@ -91,7 +93,7 @@ static tn_value read_sigmoid(tn_reader *r, const tn_builtin_call *call) {
 static tn_value read_limit(tn_reader *r, const tn_builtin_call *call) {
     tn_dtype type = tn_as_dtype(r, &call->at[0]);
     tn_scalar limit = tn_scalar_identity((tn_kind)call->variant, type);
-    if (tn_is_float(type)) limit.f = type.bits == 32 ? nextafterf((float)limit.f, 0) : nextafter(limit.f, 0);
+    if (tn_is_float(type)) limit.f = copysign(tn_largest_float(type), limit.f);
     return tn_node_value(r, tn_literal(r->cx, type, limit));
 }
 

@@ -110,7 +110,7 @@ TN_TEST(faults_in_kernels_are_named) {
         {"s = A[0]\n    for i in range(4): s = s + A[i]", "4:24: 's' belongs to an outer block"},
         {"for i in range(4): pass\n    A[i] = 0", "'i' is not defined"},
         {"v = T.axis.spatial(4, 0)", "must stand directly in a T.sblock"},
-        {"B = T.alloc_buffer((4,), \"float16\")", "the type 'float16' is not supported"},
+        {"B = T.alloc_buffer((4,), \"float24\")", "the type 'float24' is not supported"},
         {"B = T.alloc_buffer((4,), scope=\"shared\")", "the scope 'shared' is not supported"},
         {"B = T.alloc_buffer((-1,))", "negative extent"},
         {"A[0] = (1 +", "3:12: this bracket is never closed"},

@@ -17,6 +17,7 @@ void tn_llvm_end(tn_llvm_function *f, const char *linkage, const char *params) {
 
 static const char *element_type(tn_dtype type) {
     if (tn_is_bool(type)) return "i1";
+    if (tn_is_narrow(type)) type = tn_bits_type(type);
     if (tn_is_float(type)) return type.bits == 32 ? "float" : "double";
     return type.bits == 8 ? "i8" : type.bits == 16 ? "i16" : type.bits == 32 ? "i32" : "i64";
 }
@@ -26,7 +27,7 @@ const char *tn_llvm_type(tn_ctx *cx, tn_dtype type) {
 }
 
 const char *tn_llvm_suffix(tn_ctx *cx, tn_dtype type) {
-    const char *element = tn_is_float(type) ? (type.bits == 32 ? "f32" : "f64") : element_type(type);
+    const char *element = tn_is_float(type) && !tn_is_narrow(type) ? (type.bits == 32 ? "f32" : "f64") : element_type(type);
     return type.lanes > 1 ? tn_format(cx, "v%d%s", type.lanes, element) : element;
 }
 

@@ -25,6 +25,7 @@ const char *tn_llvm_typed(tn_llvm_function *f, tn_node expr) {
 }
 
 static const char *literal(tn_ctx *cx, tn_node e) {
+    if (tn_is_narrow(e->dtype)) e = tn_reinterpret(cx, tn_bits_type(e->dtype), e);
     if (tn_is_bool(e->dtype)) return e->imm.i ? "true" : "false";
     if (e->kind == TN_FLOAT)
         return tn_format(cx, "0x%016" PRIX64, (uint64_t)e->imm.i); /* a double's bits, for any width */
@@ -82,10 +83,19 @@ static const char *math(tn_llvm_function *f, tn_node e) {
                                     : library_call(f, e);
 }
 
+/* Lowering leaves no narrow cast but those between float16, which is held as its bits, and float32. */
+static const char *half_cast(tn_llvm_function *f, tn_node e) {
+    const char *half = e->dtype.lanes > 1 ? tn_format(f->cx, "<%d x half>", e->dtype.lanes) : "half";
+    bool narrows = tn_is_narrow(e->dtype);
+    const char *value = tn_llvm_value(f, "%s %s to %s", narrows ? "fptrunc" : "bitcast", tn_llvm_typed(f, e->at[0]), half);
+    return tn_llvm_value(f, "%s %s %s to %s", narrows ? "bitcast" : "fpext", half, value, tn_llvm_type(f->cx, e->dtype));
+}
+
 static const char *cast(tn_llvm_function *f, tn_node e) {
     tn_ctx *cx = f->cx;
     tn_node value = e->at[0];
     tn_dtype to = e->dtype, from = value->dtype;
+    if (tn_is_narrow(to) || tn_is_narrow(from)) return half_cast(f, e);
     if (tn_is_bool(to)) return tn_llvm_expr(f, tn_ne(cx, value, tn_number(cx, from, 0)));
     const char *type = tn_llvm_type(cx, to), *opcode;
     if (tn_is_float(from) && !tn_is_float(to)) {

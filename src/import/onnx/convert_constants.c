@@ -53,7 +53,7 @@ static tn_node range_operand(tn_onnx_call *c, int position, const char *name, tn
 
 static tn_node convert_range(tn_onnx_call *c) {
     tn_ctx *cx = c->cx;
-    tn_onnx_ignore(c, "stash_type"); /* it concerns only 16-bit floats */
+    tn_onnx_ignore(c, "stash_type"); /* 16-bit floats are always computed in float32 */
     tn_dtype type = tn_onnx_input(c, 0)->dtype, wide = tn_is_float(type) ? TN_F64 : TN_I64;
     tn_node start = range_operand(c, 0, "start", wide), limit = range_operand(c, 1, "limit", wide);
     tn_node delta = range_operand(c, 2, "delta", wide);

@@ -41,16 +41,6 @@ static tn_node convert_clip(tn_onnx_call *c) {
     return EMIT(clip, x, clip_attribute(c, x, "min", -FLT_MAX), clip_attribute(c, x, "max", FLT_MAX));
 }
 
-static tn_node cast_input(tn_onnx_call *c, tn_dtype type) {
-    tn_onnx_ignore(c, "saturate"); /* both concern only float8 */
-    tn_onnx_ignore(c, "round_mode");
-    return tn_onnx_cast(c, tn_onnx_input(c, 0), type);
-}
-
-static tn_node convert_cast(tn_onnx_call *c) {
-    return cast_input(c, tn_onnx_element_type(c->cx, tn_onnx_count(c, "to")));
-}
-static tn_node convert_cast_like(tn_onnx_call *c) { return cast_input(c, tn_onnx_input(c, 1)->dtype); }
 static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_input(c, 0); }
 
 static tn_node convert_is_inf(tn_onnx_call *c) {
@@ -110,8 +100,6 @@ const tn_onnx_operator tn_onnx_elementwise[] = {
     SAME("BitwiseNot", 18, bitwise_not),
     SAME("BitwiseOr", 18, bitwise_or),
     SAME("BitwiseXor", 18, bitwise_xor),
-    {"Cast", 1, convert_cast, NULL},
-    {"CastLike", 15, convert_cast_like, NULL},
     SAME("Ceil", 1, ceil),
     SAME("Celu", 12, celu),
     {"Clip", 1, convert_clip, NULL},

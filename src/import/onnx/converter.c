@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "import/onnx/narrow.h"
 
 /* Lists are shapes, axes or the parts of a split. */
 enum { MAX_LIST_LENGTH = 1 << 20, MAX_READ_LENGTH = 1 << 10 };
@@ -14,7 +15,7 @@ void tn_onnx_convert(tn_onnx_call *c, const tn_onnx_operator *row) {
     if (!c->outputs.count) tn_fail(c->cx, "it has no output");
     c->op = row->op;
     c->attribute_used = TN_NEW(c->cx, bool, node->attribute.count);
-    tn_onnx_yield(c, 0, row->convert(c));
+    tn_onnx_convert_widened(c, row);
 
     for (int i = 0; i < node->attribute.count; i++)
         if (!c->attribute_used[i])

@@ -21,6 +21,7 @@ extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_on
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
     tn_onnx_attention[], tn_onnx_control[];
 extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[];
+extern const tn_onnx_operator tn_onnx_casts[];
 
 typedef struct {
     tn_node value; /* NULL for an input that is left out, or an output not yet made */

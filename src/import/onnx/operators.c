@@ -6,9 +6,10 @@
 #include "base/text.h"
 
 static const tn_onnx_operator *const families[] = {
-    tn_onnx_random,     tn_onnx_sampling,    tn_onnx_attention, tn_onnx_constants,      tn_onnx_contractions,
-    tn_onnx_control,    tn_onnx_elementwise, tn_onnx_indexing,  tn_onnx_normalizations, tn_onnx_reductions,
-    tn_onnx_resampling, tn_onnx_views,       tn_onnx_windows,   tn_onnx_scatters,       tn_onnx_selections,
+    tn_onnx_random,         tn_onnx_sampling,   tn_onnx_attention,   tn_onnx_constants,
+    tn_onnx_contractions,   tn_onnx_control,    tn_onnx_elementwise, tn_onnx_indexing,
+    tn_onnx_normalizations, tn_onnx_reductions, tn_onnx_resampling,  tn_onnx_views,
+    tn_onnx_windows,        tn_onnx_scatters,   tn_onnx_selections,  tn_onnx_casts,
 };
 
 typedef struct {

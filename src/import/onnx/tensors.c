@@ -121,10 +121,25 @@ static tn_bytes external_bytes(tn_ctx *cx, tn_onnx_files *files, const tn_onnx_t
     return (tn_bytes){file.data + offset, length};
 }
 
+/* Elements of fewer than 8 bits are packed from each byte's low end, except 6-bit ones outside raw data. */
+static bool is_packed(const tn_onnx_tensor *tensor, tn_dtype type) {
+    return type.bits < 8 && (type.bits != 6 || tensor->raw_data.size || tensor->data_location == LOCATION_EXTERNAL);
+}
+
+static const uint8_t *unpack(tn_ctx *cx, const uint8_t *packed, size_t count, size_t bits) {
+    uint8_t *elements = tn_alloc(cx, &cx->arena, count, 1);
+    for (size_t i = 0; i < count; i++) {
+        const uint8_t *at = packed + i * bits / 8;
+        size_t offset = i * bits % 8, window = offset + bits > 8 ? at[0] | at[1] << 8 : at[0];
+        elements[i] = (uint8_t)(window >> offset & ((1U << bits) - 1));
+    }
+    return elements;
+}
+
 /* The data that is stored element by element, in the field that onnx.proto gives to its type. */
 static tn_bytes typed_bytes(tn_ctx *cx, const tn_onnx_tensor *tensor, tn_dtype type) {
     size_t size = (size_t)tn_dtype_size(type);
-    if (tn_is_float(type)) {
+    if (tn_is_float(type) && !tn_is_narrow(type)) {
         tn_pb_reals reals = type.bits == 32 ? tensor->float_data : tensor->double_data;
         return (tn_bytes){reals.at, (size_t)reals.count * size};
     }
@@ -132,7 +147,7 @@ static tn_bytes typed_bytes(tn_ctx *cx, const tn_onnx_tensor *tensor, tn_dtype t
                       : type.code == TN_CODE_UINT && type.bits >= 32 ? tensor->uint64_data
                                                                      : tensor->int32_data;
     uint8_t *data = tn_alloc(cx, &cx->arena, (size_t)ints.count, size);
-    for (int i = 0; i < ints.count; i++) tn_scalar_write(type, data, i, (tn_scalar){.i = ints.at[i]});
+    for (int i = 0; i < ints.count; i++) tn_scalar_write(tn_bits_type(type), data, i, (tn_scalar){.i = ints.at[i]});
     return (tn_bytes){data, (size_t)ints.count * size};
 }
 
@@ -148,12 +163,15 @@ static tn_bytes stored_bytes(tn_ctx *cx, tn_onnx_files *files, const tn_onnx_ten
 tn_node tn_onnx_constant(tn_ctx *cx, tn_onnx_files *files, const tn_onnx_tensor *tensor) {
     tn_node shape = tn_ints(cx, tensor->dims.at, tensor->dims.count);
     tn_node type = tn_tensor_type(cx, tn_onnx_element_type(cx, tensor->data_type), shape->at, shape->count);
-    size_t needed = (size_t)(tn_static_count(type) * tn_dtype_size(type->dtype));
+    bool packed = is_packed(tensor, type->dtype);
+    size_t count = (size_t)tn_static_count(type);
+    size_t needed = packed ? (count * type->dtype.bits + 7) / 8 : count * (size_t)tn_dtype_size(type->dtype);
     tn_bytes bytes = stored_bytes(cx, files, tensor, type->dtype, needed);
     if (bytes.size != needed)
         tn_fail(cx, "its data has %zu bytes, but its shape holds %lld elements of %s, which take %zu", bytes.size,
                 (long long)tn_static_count(type), tn_dtype_name(cx, type->dtype), needed);
     for (size_t i = 0; tn_is_bool(type->dtype) && i < needed; i++)
         if (bytes.data[i] > 1) tn_fail(cx, "its data holds %d, which is not a bool", bytes.data[i]);
+    if (packed) bytes.data = unpack(cx, bytes.data, count, type->dtype.bits);
     return tn_constant(cx, type, needed ? bytes.data : (const void *)"");
 }

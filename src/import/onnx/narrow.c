@@ -1,0 +1,75 @@
+#include "import/onnx/narrow.h"
+
+#include <string.h>
+
+#include "base/text.h"
+
+/* clang-format off */
+static const char as_stored[] =
+    " BitCast Cast CastLike DequantizeLinear QuantizeLinear QLinearMatMul GatherBlockQuantized"
+    " CenterCropPad Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape"
+    " ReverseSequence Shape Size Slice SpaceToDepth Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze Where"
+    " If Loop Scan Optional OptionalGetElement OptionalHasElement SequenceConstruct SequenceInsert SequenceMap"
+    " SplitToSequence ";
+/* clang-format on */
+
+enum { NO_INPUT = -1 };
+
+/* A float result has the type of the first float input, but for these. */
+static const struct {
+    const char *name;
+    int output, input;
+} typed_like[] = {
+    {"Attention", 2, 2},
+    {"BatchNormalization", 1, 3},
+    {"BatchNormalization", 2, 3},
+    {"LayerNormalization", 1, NO_INPUT},
+    {"LayerNormalization", 2, NO_INPUT},
+    {"OneHot", 0, 2},
+    {"RMSNormalization", 0, 1},
+    {"SimplifiedLayerNormalization", 0, 1},
+    {"SimplifiedLayerNormalization", 1, NO_INPUT},
+    {"SkipLayerNormalization", 1, NO_INPUT},
+    {"SkipLayerNormalization", 2, NO_INPUT},
+    {"SkipSimplifiedLayerNormalization", 1, NO_INPUT},
+    {"SkipSimplifiedLayerNormalization", 2, NO_INPUT},
+};
+
+static bool is_narrow(tn_node value) { return value && tn_is_tensor(value) && tn_is_narrow(value->dtype); }
+
+static bool widens(const tn_onnx_call *c, const tn_onnx_operator *row) {
+    bool has_narrow = false;
+    TN_EACH (input, c->inputs) has_narrow = has_narrow || is_narrow(input->value);
+    if (!has_narrow || !row->name) return false;
+    return !strstr(as_stored, tn_format(c->cx, " %s ", c->node->op_type));
+}
+
+/* The input, as it was given, whose type a result takes; or NULL. */
+static tn_node model_for(const tn_onnx_call *c, tn_nodes given, int output) {
+    if (tn_onnx_has(c, "dtype")) return NULL;
+    for (int i = 0; i < TN_COUNT(typed_like); i++) {
+        if (typed_like[i].output != output || strcmp(typed_like[i].name, c->node->op_type) != 0) continue;
+        return typed_like[i].input != NO_INPUT && typed_like[i].input < given.count ? given.at[typed_like[i].input] : NULL;
+    }
+    TN_EACH (input, given)
+        if (*input && tn_is_float((*input)->dtype) == tn_is_float(c->outputs.at[output].value->dtype)) return *input;
+    return NULL;
+}
+
+void tn_onnx_convert_widened(tn_onnx_call *c, const tn_onnx_operator *row) {
+    if (!widens(c, row)) {
+        tn_onnx_yield(c, 0, row->convert(c));
+        return;
+    }
+    tn_nodes given = {0};
+    TN_EACH (input, c->inputs) {
+        TN_PUSH(c->cx, given, input->value);
+        if (is_narrow(input->value)) input->value = tn_onnx_cast(c, input->value, tn_widened(input->value->dtype));
+    }
+    tn_onnx_yield(c, 0, row->convert(c));
+    for (int i = 0; i < c->outputs.count; i++) {
+        tn_node result = c->outputs.at[i].value, model = result ? model_for(c, given, i) : NULL;
+        if (is_narrow(model) && tn_dtype_equal(result->dtype, tn_widened(model->dtype)))
+            tn_onnx_yield(c, i, tn_onnx_cast(c, result, model->dtype));
+    }
+}
