@@ -134,8 +134,7 @@ static PyObject *describe_tensor(py_state *state, const tenon_tensor_info *tenso
         py_set_item(&shape, axis, extent->value >= 0 ? PyLong_FromLongLong(extent->value) : py_text(extent->text));
     }
     if (!shape) return NULL;
-    return PyObject_CallFunction((PyObject *)state->tensor_info_type, "((NsN))", py_text(tensor->name), element,
-                                 shape);
+    return PyObject_CallFunction((PyObject *)state->tensor_info_type, "((NsN))", py_text(tensor->name), element, shape);
 }
 
 static PyObject *describe_tensors(py_state *state, const tenon_tensor_info *tensors, int count) {

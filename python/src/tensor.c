@@ -124,7 +124,8 @@ static PyObject *lend(storage *shared, bool versioned) {
     if (!lent) return PyErr_NoMemory();
     tenon_tensor tensor = shared->managed->dl_tensor;
     if (versioned)
-        lent->versioned = (tenon_managed_tensor){{1, 0}, shared, delete_versioned, tn_dlpack_flags(tensor.dtype.bits), tensor};
+        lent->versioned =
+            (tenon_managed_tensor){{1, 0}, shared, delete_versioned, tn_dlpack_flags(tensor.dtype.bits), tensor};
     else
         lent->unversioned = (py_unversioned_tensor){tensor, shared, delete_unversioned};
     PyObject *capsule = PyCapsule_New(lent, versioned ? PY_VERSIONED_CAPSULE : PY_UNVERSIONED_CAPSULE, destroy_capsule);

@@ -93,7 +93,8 @@ static tenon_status refuse_sub_byte_types(const tenon_tensor_info *tensors, int 
     for (int i = 0; i < count; i++)
         if (tensors[i].bits < 8)
             return tn_report(tn_thread_error(), TENON_TYPE_ERROR,
-                             "'%s' has elements of fewer than 8 bits, which cannot pass through TVM FFI", tensors[i].name);
+                             "'%s' has elements of fewer than 8 bits, which cannot pass through TVM FFI",
+                             tensors[i].name);
     return TENON_OK;
 }
 

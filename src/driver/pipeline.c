@@ -22,6 +22,7 @@ typedef struct {
 /* clang-format off */
 static const pass passes[] = {
     {"recover composites", TN_STAGE_GRAPH,   MODULE,      .run = tn_recover_composites},
+    {"integer products",   TN_STAGE_GRAPH,   MODULE,      .run = tn_multiply_as_integers},
     {"hoist elementwise",  TN_STAGE_GRAPH,   MODULE,      .run = tn_hoist_elementwise},
     {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales},
     {"expand composites",  TN_STAGE_FUSED,   EACH_GRAPH,  .run = tn_expand_composites},

@@ -5,6 +5,8 @@
 
 /* Finds GELU, SiLU, layer normalisation and RMS normalisation where they are spelled out in arithmetic. */
 tn_node tn_recover_composites(tn_ctx *cx, tn_node module);
+/* Makes a matmul or convolution of dequantised 8-bit operands a sum of integers. */
+tn_node tn_multiply_as_integers(tn_ctx *cx, tn_node module);
 /* Moves batch normalisation, and any constant scale or shift per output channel, into the constant weights of the
  * convolution or matmul before it and one bias. Other batch normalisations become a multiply and an add. */
 tn_node tn_fold_scales(tn_ctx *cx, tn_node module);

@@ -30,7 +30,7 @@ static bool find_product(const tn_graph_rewriter *rewriter, tn_node value, layer
         *found = (layer){value, call->at[1], NULL, tn_rank(call) - 1, tn_rank(call->at[1]) - 1};
     else
         return false;
-    return tn_is_constant(&rewriter->graph, found->weight);
+    return tn_dtype_equal(found->weight->dtype, call->dtype) && tn_is_constant(&rewriter->graph, found->weight);
 }
 
 static bool is_per_channel(const tn_graph *graph, const layer *linear, tn_node value) {

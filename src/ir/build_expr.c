@@ -86,7 +86,8 @@ tn_node tn_cast(tn_ctx *cx, tn_dtype element, tn_node value) {
 tn_node tn_reinterpret(tn_ctx *cx, tn_dtype element, tn_node value) {
     tn_dtype type = tn_with_lanes(element, value->dtype.lanes);
     if (tn_dtype_equal(type, value->dtype)) return value;
-    bool same_width = tn_dtype_size(type) == tn_dtype_size(value->dtype) && !tn_is_bool(type) && !tn_is_bool(value->dtype);
+    bool same_width =
+        tn_dtype_size(type) == tn_dtype_size(value->dtype) && !tn_is_bool(type) && !tn_is_bool(value->dtype);
     require_type(cx, same_width, "reinterpret", "a number of the same width", value);
     if (tn_is_literal(value))
         return tn_literal(cx, type, tn_scalar_reinterpret(type, value->dtype, tn_scalar_of(value)));

@@ -122,7 +122,8 @@ tn_scalar tn_scalar_reinterpret(tn_dtype to, tn_dtype from, tn_scalar value) {
 
 tn_scalar tn_scalar_identity(tn_kind kind, tn_dtype type) {
     if (tn_is_float(type)) {
-        double highest = is_minifloat(type) && tn_minifloat_of(type).specials != TN_IEEE ? tn_largest_float(type) : INFINITY;
+        double highest =
+            is_minifloat(type) && tn_minifloat_of(type).specials != TN_IEEE ? tn_largest_float(type) : INFINITY;
         return of_float(kind == TN_MIN ? highest : kind == TN_MAX ? -highest : (double)(kind == TN_MUL));
     }
     int64_t lowest = tn_is_signed(type) ? INT64_MIN >> (64 - type.bits) : 0;

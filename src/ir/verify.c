@@ -182,7 +182,8 @@ static void check_types(const verifier *v, tn_node node) {
     case TN_CAST:
     case TN_REINTERPRET:
         require(v, at[0]->dtype.lanes == type.lanes, node, "an operand with as many lanes");
-        require(v, node->kind == TN_CAST || tn_dtype_size(at[0]->dtype) == tn_dtype_size(type), node, "an operand of the same width");
+        require(v, node->kind == TN_CAST || tn_dtype_size(at[0]->dtype) == tn_dtype_size(type), node,
+                "an operand of the same width");
         break;
     case TN_NOT:
         require(v, !tn_is_float(type), node, "bool or an integer");

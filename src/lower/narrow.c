@@ -146,7 +146,9 @@ static tn_node convert(const lowering *l, tn_dtype type, tn_node x) {
     return tn_reinterpret(cx, type, tn_cast(cx, tn_bits_type(type), bits));
 }
 
-static bool computes(tn_node node) { return (node->kind >= TN_ADD && node->kind <= TN_SHIFT_RIGHT) || node->kind == TN_MATH; }
+static bool computes(tn_node node) {
+    return (node->kind >= TN_ADD && node->kind <= TN_SHIFT_RIGHT) || node->kind == TN_MATH;
+}
 
 static tn_node lower(tn_rewriter *rewriter, tn_node node) {
     const lowering *l = rewriter->state;

@@ -20,7 +20,7 @@ static tn_node infer_matmul(tn_graph *graph, tn_node call) {
     tn_broadcast_shape(graph, &shape, b->type->at, batch_rank(b));
     if (tn_rank(a) > 1) tn_add_axis(cx, &shape, tn_dim(a, tn_rank(a) - 2));
     if (tn_rank(b) > 1) tn_add_axis(cx, &shape, tn_dim(b, tn_rank(b) - 1));
-    return tn_result_type(cx, a->dtype, &shape);
+    return tn_result_type(cx, tn_out_dtype(cx, call), &shape);
 }
 
 static tn_shape batch_index(tn_ctx *cx, tn_node operand, tn_node call, const tn_node *index, int batch) {
@@ -39,12 +39,13 @@ static tn_node matmul_at(tn_ctx *cx, tn_node call, const tn_node *index) {
     tn_add_axis(cx, &in_a, k);
     tn_add_axis(cx, &in_b, k);
     if (tn_rank(b) > 1) tn_add_axis(cx, &in_b, index[tn_rank(call) - 1]);
-    return tn_reduce(cx, TN_ADD, tn_mul(cx, tn_load(cx, a, in_a.at), tn_load(cx, b, in_b.at)), &k, 1);
+    tn_node left = tn_cast(cx, call->dtype, tn_load(cx, a, in_a.at));
+    return tn_reduce(cx, TN_ADD, tn_mul(cx, left, tn_cast(cx, call->dtype, tn_load(cx, b, in_b.at))), &k, 1);
 }
 
 /* NumPy's: leading axes broadcast, and a vector is a row on the left and a column on the right. */
 const tn_op tn_op_matmul = {
-    .signature = "matmul(x1: number tensor, x2: number tensor)",
+    .signature = "matmul(x1: number tensor, x2: number tensor, out_dtype: str = None)",
     .infer = infer_matmul,
     .element = matmul_at,
 };

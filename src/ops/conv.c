@@ -34,7 +34,7 @@ static tn_node infer_conv(tn_graph *graph, tn_node call) {
                tn_format_shape(cx, data->type));
     tn_shape shape = {{tn_dim(data, 0), tn_dim(weight, 0)}, 2};
     tn_add_window_places(graph, call, &window, &shape);
-    return tn_result_type(cx, data->dtype, &shape);
+    return tn_result_type(cx, tn_out_dtype(cx, call), &shape);
 }
 
 static tn_node conv_at(tn_ctx *cx, tn_node call, const tn_node *index) {
@@ -47,7 +47,8 @@ static tn_node conv_at(tn_ctx *cx, tn_node call, const tn_node *index) {
     tn_window window = window_of(cx, call);
     tn_shape in_data = {{index[0], channel}, 2}, in_weight = {{index[1], within_group}, 2};
     tn_add_window_taps(cx, &window, index + 2, &in_weight, &in_data);
-    tn_node product = tn_mul(cx, tn_load(cx, data, in_data.at), tn_load(cx, weight, in_weight.at));
+    tn_node element = tn_cast(cx, call->dtype, tn_load(cx, data, in_data.at));
+    tn_node product = tn_mul(cx, element, tn_cast(cx, call->dtype, tn_load(cx, weight, in_weight.at)));
     return tn_reduce(cx, TN_ADD, product, in_weight.at + 1, in_weight.count - 1);
 }
 
@@ -58,13 +59,13 @@ static tn_node expand_conv(tn_graph *graph, tn_node call) {
     return tn_emit(graph, tn_op_of(call),
                    TN_NODES_OF(tn_pad_for_window(graph, call->at[0], &window, NULL), call->at[1],
                                tn_arg(cx, call, "strides"), NULL, tn_arg(cx, call, "dilation"),
-                               tn_arg(cx, call, "groups")));
+                               tn_arg(cx, call, "groups"), tn_arg(cx, call, "out_dtype")));
 }
 
 #define CONV(rank)                                                                                                    \
     const tn_op tn_op_conv##rank##d = {.signature = "nn.conv" #rank                                                   \
                                                     "d(data: number tensor, weight: number tensor, " TN_WINDOW_PARAMS \
-                                                    ", groups: int = 1)",                                             \
+                                                    ", groups: int = 1, out_dtype: str = None)",                      \
                                        .infer = infer_conv,                                                           \
                                        .element = conv_at,                                                            \
                                        .expand = expand_conv,                                                         \

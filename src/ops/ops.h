@@ -39,6 +39,8 @@
     X(resize) \
     /* reduce.c */ \
     X(sum) X(prod) X(max) X(min) X(mean) X(argmax) X(argmin) \
+    /* quantize.c */ \
+    X(quantize) X(dequantize) \
     /* contract.c */ \
     X(matmul) X(einsum) \
     /* conv.c */ \

@@ -51,6 +51,11 @@ void tn_require_one_dtype(tn_ctx *cx, tn_node call) {
                     tn_dtype_name(cx, operands.at[0]->dtype), tn_dtype_name(cx, (*operand)->dtype));
 }
 
+tn_dtype tn_out_dtype(tn_ctx *cx, tn_node call) {
+    tn_node name = tn_arg(cx, call, "out_dtype");
+    return name ? tn_named_dtype(cx, name) : call->at[0]->dtype;
+}
+
 tn_node tn_require_extent(tn_graph *graph, tn_node call, tn_node extent) {
     tn_ctx *cx = graph->cx;
     extent = tn_simplify(cx, extent);

@@ -29,6 +29,8 @@ tn_node tn_within_size_limit(tn_ctx *cx, tn_node value);
 
 void tn_require_rank(tn_ctx *cx, tn_node call, tn_node operand, int least, int most);
 void tn_require_one_dtype(tn_ctx *cx, tn_node call);
+/* The type that the argument `out_dtype` names, or else that of the first operand. */
+tn_dtype tn_out_dtype(tn_ctx *cx, tn_node call);
 /* `extent`, simplified, which may not be negative. */
 tn_node tn_require_extent(tn_graph *graph, tn_node call, tn_node extent);
 /* The plainer of the extents of two operands' axes, which must be equal. */

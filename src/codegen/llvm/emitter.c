@@ -27,7 +27,8 @@ const char *tn_llvm_type(tn_ctx *cx, tn_dtype type) {
 }
 
 const char *tn_llvm_suffix(tn_ctx *cx, tn_dtype type) {
-    const char *element = tn_is_float(type) && !tn_is_narrow(type) ? (type.bits == 32 ? "f32" : "f64") : element_type(type);
+    const char *element =
+        tn_is_float(type) && !tn_is_narrow(type) ? (type.bits == 32 ? "f32" : "f64") : element_type(type);
     return type.lanes > 1 ? tn_format(cx, "v%d%s", type.lanes, element) : element;
 }
 

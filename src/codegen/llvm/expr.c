@@ -87,8 +87,10 @@ static const char *math(tn_llvm_function *f, tn_node e) {
 static const char *half_cast(tn_llvm_function *f, tn_node e) {
     const char *half = e->dtype.lanes > 1 ? tn_format(f->cx, "<%d x half>", e->dtype.lanes) : "half";
     bool narrows = tn_is_narrow(e->dtype);
-    const char *value = tn_llvm_value(f, "%s %s to %s", narrows ? "fptrunc" : "bitcast", tn_llvm_typed(f, e->at[0]), half);
-    return tn_llvm_value(f, "%s %s %s to %s", narrows ? "bitcast" : "fpext", half, value, tn_llvm_type(f->cx, e->dtype));
+    const char *value =
+        tn_llvm_value(f, "%s %s to %s", narrows ? "fptrunc" : "bitcast", tn_llvm_typed(f, e->at[0]), half);
+    return tn_llvm_value(f, "%s %s %s to %s", narrows ? "bitcast" : "fpext", half, value,
+                         tn_llvm_type(f->cx, e->dtype));
 }
 
 static const char *cast(tn_llvm_function *f, tn_node e) {

@@ -20,7 +20,8 @@ static tn_node to_power_of_two(tn_onnx_call *c, tn_node x, tn_dtype type, round_
                         tn_number_like(cx, x, tn_largest_float(type)));
     tn_node bits = EMIT(add, reinterpreted(c, held, TN_I64), tn_scalar_tensor(cx, tn_int(cx, nudges[mode])));
     bits = EMIT(bitwise_and, bits, tn_scalar_tensor(cx, tn_int(cx, -unit)));
-    return EMIT(where, EMIT(equal, saturate ? held : x, held), reinterpreted(c, bits, TN_F64), tn_number_like(cx, x, NAN));
+    return EMIT(where, EMIT(equal, saturate ? held : x, held), reinterpreted(c, bits, TN_F64),
+                tn_number_like(cx, x, NAN));
 }
 
 static tn_node saturated(tn_onnx_call *c, tn_node x, tn_dtype type) {

@@ -86,8 +86,9 @@ static tn_node convert_conv(tn_onnx_call *c) {
     tn_node weight = tn_onnx_input(c, 1), groups = tn_int(c->cx, tn_onnx_int(c, "group", 1));
     window w = read_window(c, weight);
     tn_node padding = forward_padding(c->cx, &w);
-    return add_bias(
-        c, tn_emit(c->graph, ops[w.spatial - 1], TN_NODES_OF(w.x, weight, w.strides, padding, w.dilations, groups)));
+    tn_node sums = tn_dtype_equal(w.x->dtype, TN_I16) ? tn_string(c->cx, "int32") : NULL; /* of a quantised one */
+    return add_bias(c, tn_emit(c->graph, ops[w.spatial - 1],
+                               TN_NODES_OF(w.x, weight, w.strides, padding, w.dilations, groups, sums)));
 }
 
 static tn_node transposed_padding(tn_onnx_call *c, window *w, tn_node output_padding) {

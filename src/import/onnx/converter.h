@@ -21,7 +21,7 @@ extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_on
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
     tn_onnx_attention[], tn_onnx_control[];
 extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[];
-extern const tn_onnx_operator tn_onnx_casts[];
+extern const tn_onnx_operator tn_onnx_casts[], tn_onnx_quantized[], tn_onnx_qlinear[], tn_onnx_block_weights[];
 
 typedef struct {
     tn_node value; /* NULL for an input that is left out, or an output not yet made */
@@ -45,6 +45,8 @@ void tn_onnx_convert(tn_onnx_call *call, const tn_onnx_operator *row);
 /* The converter for an operator that differs from the row's only in name: its inputs are the tensors of that
  * signature, in order, and its attributes are the numbers, with the same names and defaults. */
 tn_node tn_onnx_same_signature(tn_onnx_call *call);
+/* The first output of the standard operator `name`, with this node's attributes and other inputs. */
+tn_node tn_onnx_convert_as(tn_onnx_call *call, const char *name, const tn_node *inputs, int count);
 /* Emits a subgraph that has no inputs of its own, and returns its outputs. */
 tn_nodes tn_onnx_inline(tn_onnx_call *call, const tn_onnx_graph *subgraph);
 

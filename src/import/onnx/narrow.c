@@ -49,7 +49,8 @@ static tn_node model_for(const tn_onnx_call *c, tn_nodes given, int output) {
     if (tn_onnx_has(c, "dtype")) return NULL;
     for (int i = 0; i < TN_COUNT(typed_like); i++) {
         if (typed_like[i].output != output || strcmp(typed_like[i].name, c->node->op_type) != 0) continue;
-        return typed_like[i].input != NO_INPUT && typed_like[i].input < given.count ? given.at[typed_like[i].input] : NULL;
+        return typed_like[i].input != NO_INPUT && typed_like[i].input < given.count ? given.at[typed_like[i].input]
+                                                                                    : NULL;
     }
     TN_EACH (input, given)
         if (*input && tn_is_float((*input)->dtype) == tn_is_float(c->outputs.at[output].value->dtype)) return *input;

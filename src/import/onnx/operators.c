@@ -6,10 +6,10 @@
 #include "base/text.h"
 
 static const tn_onnx_operator *const families[] = {
-    tn_onnx_random,         tn_onnx_sampling,   tn_onnx_attention,   tn_onnx_constants,
-    tn_onnx_contractions,   tn_onnx_control,    tn_onnx_elementwise, tn_onnx_indexing,
-    tn_onnx_normalizations, tn_onnx_reductions, tn_onnx_resampling,  tn_onnx_views,
-    tn_onnx_windows,        tn_onnx_scatters,   tn_onnx_selections,  tn_onnx_casts,
+    tn_onnx_random,     tn_onnx_sampling,    tn_onnx_attention, tn_onnx_constants,      tn_onnx_contractions,
+    tn_onnx_control,    tn_onnx_elementwise, tn_onnx_indexing,  tn_onnx_normalizations, tn_onnx_reductions,
+    tn_onnx_resampling, tn_onnx_views,       tn_onnx_windows,   tn_onnx_scatters,       tn_onnx_selections,
+    tn_onnx_casts,      tn_onnx_quantized,   tn_onnx_qlinear,   tn_onnx_block_weights,
 };
 
 typedef struct {
@@ -28,6 +28,17 @@ static const tn_onnx_operator *find_row(const char *name) {
         for (const tn_onnx_operator *row = families[i]; row->name; row++)
             if (strcmp(row->name, name) == 0) return row;
     return NULL;
+}
+
+tn_node tn_onnx_convert_as(tn_onnx_call *c, const char *name, const tn_node *inputs, int count) {
+    const tn_onnx_operator *row = find_row(name);
+    TN_ASSERT(c->cx, row);
+    tn_onnx_call inner = *c;
+    inner.op = row->op;
+    inner.inputs.at = TN_NEW(c->cx, tn_onnx_port, count);
+    inner.inputs.count = count;
+    for (int i = 0; i < count; i++) inner.inputs.at[i].value = inputs[i];
+    return row->convert(&inner);
 }
 
 static const char *qualified_name(tn_ctx *cx, const tn_onnx_node *node) {
