@@ -12,13 +12,14 @@ enum {
     TASK_PRODUCTS = 8000, /* vector multiply-adds: about a microsecond */
     ENOUGH_ROWS_TO_FIT = 32,
     MANY_TILES = 64,
+    TYPICAL_ROWS = 120, /* which most heights divide */
 };
 
 static bool evenly_spaced(tn_ctx *cx, const tn_contraction *c) {
     tn_nodes rows = c->rows, loads = tn_collect(cx, c->left, TN_LOAD);
     tn_node left = c->left;
     tn_merge_axes(cx, &rows, &left, NULL);
-    if (rows.count != 1 || rows.at[0]->extent->kind != TN_INT || loads.count != 1) return false;
+    if (rows.count != 1 || loads.count != 1) return false;
     tn_node stride = tn_stride(cx, tn_collect(cx, left, TN_LOAD).at[0]->at[1], rows.at[0]);
     return stride && stride->kind == TN_INT;
 }
@@ -29,29 +30,24 @@ static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
     /* Where only the batch is symbolic, a tile that fits one image fits them all. */
     int64_t least = tn_value_at_size(cx, rows, 1);
     tn_tile_problem problem = {
-        .rows = least >= ENOUGH_ROWS_TO_FIT ? least : tn_likely(cx, rows),
+        .rows = least >= ENOUGH_ROWS_TO_FIT ? least : tn_min64(tn_likely(cx, rows), TYPICAL_ROWS),
         .columns = c->column->extent->kind == TN_INT ? c->column->extent->imm.i : tn_likely(cx, c->column->extent),
         .steps = tn_likely(cx, tn_point_count(cx, c->steps)),
         .row_bytes = load && c->rows.count
                          ? (int64_t)tn_likely_stride(cx, load->at[1], tn_last(c->rows)) * tn_dtype_size(load->dtype)
                          : 0,
+        .rows_vary = rows->kind != TN_INT,
         .evenly_spaced_rows = evenly_spaced(cx, c),
         .lanes = g->target->vector_bytes / (int)tn_max64(4, tn_dtype_size(c->reduce->dtype)),
     };
     return tn_choose_tile(g->target, problem);
 }
 
-/* A known remainder gets a tile of its own, unless it is too small a share to pay for the code. An unknown one may be
- * all that there is, as when a language model decodes. */
-static void choose_short_tiles(tn_ctx *cx, tn_node rows, tn_blocking *b) {
-    int height = b->shape.rows;
+/* A known remainder gets a tile of its own, unless it is too small a share to pay for the code. */
+static int choose_short_rows(tn_ctx *cx, tn_node rows, int height) {
     tn_node rest = tn_simplify(cx, tn_floor_mod(cx, rows, tn_int(cx, height)));
-    if (tn_value_at_size(cx, rows, 1) > (int64_t)MANY_TILES * height) return;
-    if (rest->kind == TN_INT)
-        b->short_rows[0] = (int)rest->imm.i;
-    else if (height > 1)
-        b->short_rows[0] = height / 2;
-    if (rest->kind != TN_INT && height > 3) b->short_rows[1] = 1;
+    if (rest->kind != TN_INT) return (height + 1) / 2;
+    return rows->kind == TN_INT && rows->imm.i > (int64_t)MANY_TILES * height ? 0 : (int)rest->imm.i;
 }
 
 static int64_t choose_slab(tn_generator *g, const tn_contraction *c, int64_t step_bytes) {
@@ -75,7 +71,7 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
             steps = tn_point_count(cx, c->steps);
     b.row_tiles = tn_simplify(cx, tn_ceil_div(cx, rows, tn_int(cx, b.shape.rows)));
     b.panels = tn_simplify(cx, tn_ceil_div(cx, c->column->extent, tn_int(cx, width)));
-    choose_short_tiles(cx, rows, &b);
+    b.short_rows = choose_short_rows(cx, rows, b.shape.rows);
     b.slab = choose_slab(g, c, width * element);
 
     int64_t likely_steps = tn_max64(1, tn_likely(cx, steps)), likely_panels = tn_max64(1, tn_likely(cx, b.panels));

@@ -7,9 +7,12 @@
  *                 sums = left[tile's rows, slab] * right[slab, panel]
  *                 add the earlier slabs' sums; keep them, or after the last slab run the epilogue
  *
- * Tiles never reach past the rows: the last one is shorter, or moves back, or repeats its last row.
+ * Tiles never reach past the rows: the last ones are shorter, or move back, or repeat their last row.
  * Columns past the end are zeros that are not stored. */
 #include "strategy/contraction.h"
+
+/* In a block whose size is not known, as far as prefetching provides for. */
+enum { FEWEST_TILES = 8 };
 
 typedef struct {
     tn_generator *g;
@@ -99,28 +102,23 @@ static tn_tile_prefetch plan_prefetch(const emitter *e, tn_node right) {
     tn_ctx *cx = e->g->cx;
     if (!e->b.prefetches || right->kind != TN_LOAD) return (tn_tile_prefetch){0};
     int64_t width = tn_tile_width(e->b.shape);
-    int64_t tiles = tn_likely(cx, e->b.row_tiles) / tn_max64(1, tn_likely(cx, e->b.row_blocks));
-    int64_t per_step = tn_ceil_div64(width, tn_max64(1, tiles));
+    tn_node one = tn_int(cx, 1),
+            tiles = tn_max(cx, tn_floor_div(cx, e->b.row_tiles, tn_max(cx, e->b.row_blocks, one)), one);
+    tn_node per_step = tn_simplify(cx, tn_ceil_div(cx, tn_int(cx, width), tiles));
+    int64_t most =
+        per_step->kind == TN_INT ? per_step->imm.i : tn_min64(tn_value_at_size(cx, per_step, 1), width / FEWEST_TILES);
     tn_nodes origin = {0}, zeros = {0};
     TN_EACH (step, e->steps) TN_PUSH(cx, origin, *step);
     TN_PUSH(cx, origin, e->column);
     while (zeros.count < origin.count) TN_PUSH(cx, zeros, tn_int(cx, 0));
     tn_node start = tn_substitute(cx, right->at[1], origin.at, zeros.at, origin.count);
-    tn_node ahead = tn_add(cx, tn_int(cx, width), tn_mul(cx, e->tile_number, tn_int(cx, per_step)));
+    tn_node ahead = tn_add(cx, tn_int(cx, width), tn_mul(cx, e->tile_number, per_step));
     return (tn_tile_prefetch){tn_buffer_of(right), tn_add(cx, start, tn_mul(cx, tn_point_count(cx, e->steps), ahead)),
-                              per_step};
+                              per_step, tn_max64(most, 1)};
 }
 
-static tn_node row_of(const emitter *e, const tn_tile *tile, tn_node first) {
-    tn_ctx *cx = e->g->cx;
-    tn_node rows = tn_point_count(cx, e->c.rows), row = tn_add(cx, first, tile->row);
-    tn_node rest = tn_simplify(cx, tn_floor_mod(cx, rows, tn_int(cx, e->b.shape.rows)));
-    if (tn_is_int(rest, e->b.short_rows[0]) || tile->shape.rows == 1) return row;
-    if (rows->kind == TN_INT) return tn_add(cx, tn_min(cx, first, tn_sub(cx, rows, tile->row->extent)), tile->row);
-    return tn_min(cx, row, tn_max(cx, tn_sub(cx, rows, tn_int(cx, 1)), tn_int(cx, 0)));
-}
-
-static tn_node finish_tile(const emitter *e, const tn_tile *tile) {
+/* `place` is the tile's first row, counted from the start of its block. */
+static tn_node finish_tile(const emitter *e, const tn_tile *tile, tn_node place) {
     tn_ctx *cx = e->g->cx;
 
     tn_node column = tn_add(cx, panel_start(e), tile->column),
@@ -136,8 +134,8 @@ static tn_node finish_tile(const emitter *e, const tn_tile *tile) {
     }
     if (!e->b.slab) return epilogue;
 
-    tn_node size = tn_int(cx, e->b.shape.rows * tn_tile_width(e->b.shape)), partial = e->partial;
-    tn_node slot = tile->sum->at[1], kept = tn_add(cx, tn_mul(cx, e->tile_number, size), slot);
+    tn_node partial = e->partial;
+    tn_node slot = tile->sum->at[1], kept = tn_add(cx, tn_mul(cx, place, e->column->extent), slot);
     tn_node resume =
         tn_for_each_sum(cx, tile, tn_assign(cx, tile->sums, slot, tn_add(cx, tile->sum, tn_read(cx, partial, kept))));
     tn_node is_last = tn_eq(cx, tn_add(cx, e->slab, tn_int(cx, 1)), e->slab->extent);
@@ -146,12 +144,37 @@ static tn_node finish_tile(const emitter *e, const tn_tile *tile) {
         tn_branch(cx, is_last, epilogue, tn_for_each_sum(cx, tile, tn_assign(cx, partial, kept, tile->sum))));
 }
 
-static tn_node emit_tile(const emitter *e, int height, tn_node first_row, tn_node right) {
+/* A tile of `height` rows, `skipped` rows into the space of the current whole one, whose first row is `first`. */
+static tn_node emit_tile(const emitter *e, tn_node right, int height, tn_node first, tn_node skipped) {
     tn_ctx *cx = e->g->cx;
     tn_tile tile = tn_new_tile(cx, (tn_tile_shape){height, e->b.shape.vectors, e->b.shape.lanes}, e->c.reduce->dtype);
     tn_node product = tn_binary(cx, e->c.product, in_slab(e, e->c.left), tn_replace(cx, right, e->column, tile.column));
-    tn_node sums = tn_tile_product(cx, &tile, e->steps, product, plan_prefetch(e, right));
-    return tn_at_point(cx, TN_SEQ_OF(cx, sums, finish_tile(e, &tile)), e->c.rows, row_of(e, &tile, first_row));
+    bool may_overhang = !tn_is_int(skipped, 0);
+    tn_node sums =
+        tn_tile_product(cx, &tile, e->steps, product, may_overhang ? (tn_tile_prefetch){0} : plan_prefetch(e, right));
+    tn_node place = tn_add(cx, tn_mul(cx, e->tile_number, tn_int(cx, e->b.shape.rows)), skipped);
+    tn_node row = tn_add(cx, tn_add(cx, first, skipped), tile.row), one = tn_int(cx, 1);
+    if (may_overhang) row = tn_min(cx, row, tn_sub(cx, tn_max(cx, tn_point_count(cx, e->c.rows), one), one));
+    return tn_at_point(cx, TN_SEQ_OF(cx, sums, finish_tile(e, &tile, place)), e->c.rows, row);
+}
+
+/* An unknown remainder takes one or two half tiles. One row alone, as when a language model decodes, has its own. */
+static tn_node emit_tiles(const emitter *e, tn_node right, tn_node number) {
+    tn_ctx *cx = e->g->cx;
+    tn_node rows = tn_point_count(cx, e->c.rows), height = tn_int(cx, e->b.shape.rows), zero = tn_int(cx, 0);
+    tn_node first = tn_mul(cx, number, height), left = tn_sub(cx, rows, first), shorter = tn_int(cx, e->b.short_rows);
+    if (!e->b.short_rows)
+        return emit_tile(e, right, e->b.shape.rows, tn_min(cx, first, tn_sub(cx, rows, height)), zero);
+    tn_node rest;
+    if (tn_prove_equal(cx, tn_floor_mod(cx, rows, height), shorter)) {
+        rest = emit_tile(e, right, e->b.short_rows, first, zero);
+    } else {
+        tn_node half = tn_counter(cx, "half", 2);
+        rest = emit_tile(e, right, e->b.short_rows, first, tn_mul(cx, half, shorter));
+        rest = tn_for_extent_of(cx, TN_SERIAL, half, tn_ceil_div(cx, left, shorter), rest);
+        rest = tn_branch(cx, tn_le(cx, left, tn_int(cx, 1)), emit_tile(e, right, 1, first, zero), rest);
+    }
+    return tn_branch(cx, tn_le(cx, height, left), emit_tile(e, right, e->b.shape.rows, first, zero), rest);
 }
 
 /* One panel's work on one block of rows. */
@@ -159,13 +182,7 @@ static tn_node emit_panel(emitter *e, tn_node block) {
     tn_ctx *cx = e->g->cx;
     tn_node packing = NULL, right = e->c.constant_right ? pack_constant(e) : pack_in_task(e, &packing);
     tn_node bounds[2], tile_in_all = tn_index_var(cx, "tile", e->b.row_tiles);
-    tn_node first_row = tn_mul(cx, tile_in_all, tn_int(cx, e->b.shape.rows)),
-            body = emit_tile(e, e->b.shape.rows, first_row, right);
-    for (int i = 0; i < 2 && e->b.short_rows[i]; i++) {
-        tn_node is_enough =
-            tn_le(cx, tn_point_count(cx, e->c.rows), tn_add(cx, first_row, tn_int(cx, e->b.short_rows[i])));
-        body = tn_branch(cx, is_enough, emit_tile(e, e->b.short_rows[i], first_row, right), body);
-    }
+    tn_node body = emit_tiles(e, right, tile_in_all);
     for (int end = 0; end < 2; end++)
         bounds[end] = tn_floor_div(cx, tn_mul(cx, tn_add(cx, block, tn_int(cx, end)), e->b.row_tiles), e->b.row_blocks);
     body = TN_SEQ_OF(cx, tn_bind(cx, tile_in_all, tn_add(cx, bounds[0], e->tile_number)), body);
@@ -185,8 +202,8 @@ tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     e.tile_number = tn_counter(cx, "tile_number", e.b.max_block_tiles);
     e.column = tn_counter(cx, "column", tn_tile_width(e.b.shape));
     if (e.b.slab)
-        e.partial =
-            task_buffer(&e, "partial", tn_int(cx, e.b.max_block_tiles * e.b.shape.rows * tn_tile_width(e.b.shape)));
+        e.partial = task_buffer(&e, "partial",
+                                tn_int(cx, (e.b.max_block_tiles * e.b.shape.rows + 1) * tn_tile_width(e.b.shape)));
 
     tn_node members = tn_min(cx, member->extent, tn_sub(cx, e.b.panels, tn_mul(cx, group, member->extent)));
     tn_node body = TN_SEQ_OF(cx, tn_bind(cx, e.panel, tn_join(cx, group, member)), emit_panel(&e, block));

@@ -21,7 +21,7 @@ bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *contrac
 /* How a contraction is cut up. A task takes one block of rows through a group of panels, each a tile wide. */
 typedef struct {
     tn_tile_shape shape;
-    int short_rows[2]; /* of the tiles that take the last rows where those are few, larger first; or 0 */
+    int short_rows; /* of the tiles that take the rows left over, or 0 if the last whole tile moves back instead */
     tn_node row_tiles, row_blocks;
     int64_t max_block_tiles;
     tn_node panels;

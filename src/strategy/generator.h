@@ -48,5 +48,7 @@ tn_node tn_branch(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise
 /* Loops over `axes`, cut into tasks that are each worth handing to a thread. `work` counts the instructions of one
  * run of `body`, and `setup`, which may be NULL, starts each task. */
 tn_node tn_spread(tn_ctx *cx, tn_nodes axes, tn_node work, tn_node setup, tn_node body);
+/* `code`, after definitions of the costly integers in it that depend on the sizes alone. */
+tn_node tn_hoist_size_arithmetic(tn_ctx *cx, tn_node code);
 /* How many lanes suit the element types of a nest. */
 int tn_lane_count(const tn_generator *g, tn_nest nest);

@@ -67,6 +67,38 @@ tn_node tn_spread(tn_ctx *cx, tn_nodes axes, tn_node work, tn_node setup, tn_nod
     return tn_for(cx, TN_PARALLEL, task, tn_seq(cx, statements.at, statements.count));
 }
 
+typedef struct {
+    tn_map sizes_only; /* the sizes, and what is computed from them alone */
+    tn_nodes definitions;
+} hoisting;
+
+static tn_node hoist(tn_rewriter *rewriter, tn_node node) {
+    tn_ctx *cx = rewriter->cx;
+    hoisting *h = rewriter->state;
+    node = tn_rewrite_children(rewriter, node);
+    if (!node->count || !tn_has_flag(node, TN_EXPR)) return node;
+    TN_EACH (child, *node)
+        if (!tn_is_literal(*child) && !tn_map_get(&h->sizes_only, *child)) return node;
+    bool costly = node->kind == TN_SELECT ||
+                  ((node->kind == TN_FLOOR_DIV || node->kind == TN_FLOOR_MOD) && node->at[1]->kind != TN_INT);
+    if (costly && tn_dtype_equal(node->dtype, TN_I64) && tn_bounds(cx, node).low >= 0) {
+        tn_node value = node;
+        node = tn_index_var(cx, "count", tn_int(cx, INT64_MAX));
+        TN_PUSH(cx, h->definitions, tn_bind(cx, node, value));
+    }
+    tn_map_put(cx, &h->sizes_only, node, node);
+    return node;
+}
+
+tn_node tn_hoist_size_arithmetic(tn_ctx *cx, tn_node code) {
+    hoisting h = {0};
+    tn_nodes vars = tn_free_vars(cx, code);
+    TN_EACH (var, vars)
+        if (!tn_is_tensor(*var)) tn_map_put(cx, &h.sizes_only, *var, *var);
+    code = tn_rewrite(cx, code, hoist, &h);
+    return TN_SEQ_OF(cx, tn_seq(cx, h.definitions.at, h.definitions.count), code);
+}
+
 int tn_lane_count(const tn_generator *g, tn_nest nest) {
     int64_t widest = tn_max64(4, tn_dtype_size(nest.buffer->dtype));
     tn_nodes loads = tn_collect(g->cx, nest.value, TN_LOAD);

@@ -36,7 +36,7 @@ static tn_node generate(tn_generator *g, tn_nest nest) {
     tn_nests pieces = tn_cut_at_conditions(g->cx, nest);
     tn_nodes code = {0};
     TN_EACH (piece, pieces) TN_PUSH(g->cx, code, generate_piece(g, *piece));
-    return tn_seq(g->cx, code.at, code.count);
+    return tn_hoist_size_arithmetic(g->cx, tn_seq(g->cx, code.at, code.count));
 }
 
 static tn_generator start_generator(tn_ctx *cx, const tn_summary *summary, const bool *constant,

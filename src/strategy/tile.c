@@ -4,9 +4,9 @@
 
 enum {
     STEPS_UNROLLED = 4,
-    SHORT_LOOP = 7,       /* steps; such a loop is written out */
+    SHORT_LOOP = 7,       /* steps; unrolling a window's taps would let rows share loads, and spill */
     MAX_ROW_POINTERS = 8, /* what x86's general registers hold beside the loop's own */
-    MAX_ROWS = 14,
+    MAX_ROWS = 12,
     MAX_VECTORS = 8,
     TILE_OVERHEAD = 30,      /* cycles to start a tile and drain its last sums */
     SHORT_EPILOGUE = 12,     /* instructions */
@@ -44,7 +44,10 @@ tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
             tn_tile_shape last = {(int)(problem.rows % rows), vectors, problem.lanes};
             int64_t whole_tiles = problem.rows / rows;
             double cycles = (double)whole_tiles * tile_cycles(target, shape, problem);
-            if (last.rows) cycles += tile_cycles(target, last, problem);
+            int64_t last_tiles =
+                problem.rows_vary && last.rows > 1 ? tn_ceil_div64(last.rows, (rows + 1) / 2) : last.rows > 0;
+            if (problem.rows_vary && last.rows > 1) last.rows = (rows + 1) / 2;
+            cycles += (double)last_tiles * tile_cycles(target, last, problem);
             cycles *= (double)tn_ceil_div64(problem.columns, tn_tile_width(shape));
             if (cycles < fewest) best = shape, fewest = cycles;
         }
@@ -74,9 +77,10 @@ tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
 static tn_node prefetch_steps(tn_ctx *cx, tn_tile_prefetch prefetch, tn_node position, int64_t count) {
     if (!prefetch.buffer) return NULL;
     int64_t line = CACHE_LINE / tn_dtype_size(prefetch.buffer->dtype);
-    tn_node which = tn_counter(cx, "line", tn_ceil_div64(count * prefetch.per_step, line));
-    tn_node index = tn_add(cx, prefetch.start, tn_mul(cx, position, tn_int(cx, prefetch.per_step)));
-    index = tn_add(cx, index, tn_mul(cx, which, tn_int(cx, line)));
+    tn_node which = tn_counter(cx, "line", tn_ceil_div64(count * prefetch.most_per_step, line));
+    tn_node apart = tn_floor_div(cx, tn_mul(cx, prefetch.per_step, tn_int(cx, count)), which->extent);
+    tn_node index =
+        tn_add(cx, tn_add(cx, prefetch.start, tn_mul(cx, position, prefetch.per_step)), tn_mul(cx, which, apart));
     return tn_for(cx, TN_UNROLLED, which, tn_prefetch(cx, prefetch.buffer, index));
 }
 
@@ -90,7 +94,7 @@ tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node
 
     tn_node position = tn_flat_index(cx, tn_space_of(cx, steps), steps.at), axis = steps.at[--steps.count];
     bool is_short = axis->extent->kind == TN_INT && axis->extent->imm.i <= SHORT_LOOP;
-    tn_node within = tn_counter(cx, "step", is_short ? tn_max64(axis->extent->imm.i, 1) : STEPS_UNROLLED);
+    tn_node within = tn_counter(cx, "step", is_short ? 1 : STEPS_UNROLLED);
     tn_node group = tn_index_var(cx, axis->name, tn_simplify(cx, tn_floor_div(cx, axis->extent, within->extent)));
     tn_node grouped = tn_mul(cx, group->extent, within->extent);
     tn_node rest = tn_index_var(cx, "rest", tn_simplify(cx, tn_sub(cx, axis->extent, grouped)));

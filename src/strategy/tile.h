@@ -13,6 +13,7 @@ typedef struct {
     int64_t rows, columns, steps;
     int64_t row_bytes;       /* from one row of the left to the next */
     bool evenly_spaced_rows; /* so that one pointer reaches them all */
+    bool rows_vary;          /* so that what is left over goes to half tiles */
     int lanes;
 } tn_tile_problem;
 
@@ -35,7 +36,8 @@ tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement);
 typedef struct {
     tn_node buffer; /* or NULL for none */
     tn_node start;
-    int64_t per_step; /* elements */
+    tn_node per_step;      /* elements */
+    int64_t most_per_step; /* what the code provides for; beyond it, lines are skipped */
 
 } tn_tile_prefetch;
 
