@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "ops/args.h"
+#include "ops/facts.h"
 #include "ops/fold.h"
 
 /* Constants have an identity, so calls on equal small ones would otherwise look different. */
@@ -106,6 +107,7 @@ void tn_add_assert(tn_graph *graph, tn_node assertion) {
     if (tn_map_get(&graph->emitted, tn_condition(assertion))) return;
     tn_remember(graph, tn_condition(assertion), assertion);
     TN_PUSH(graph->cx, graph->body, assertion);
+    tn_learn(graph, tn_condition(assertion));
 }
 
 void tn_require(tn_graph *graph, tn_node condition, const char *format, ...) {

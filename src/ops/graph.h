@@ -48,7 +48,7 @@ bool tn_depends_on_data(tn_ctx *cx, tn_node expr);
 /* An int64 expression as a size of its own, which keeps later shapes simple. Requires it to be in the range of sizes.
  */
 tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what);
-/* That size if `extent` depends on data, and otherwise `extent`. */
+/* That size if `extent` depends on data, and otherwise `extent` in its simplest form: see facts.h. */
 tn_node tn_plain_extent(tn_graph *graph, tn_node extent, const char *what);
 tn_node tn_with_plain_extents(tn_graph *graph, tn_node tensor);
 /* Adds a BIND, CHOOSE or REPEAT. */

@@ -47,9 +47,20 @@ static fraction simplest_fraction(tn_ctx *cx, double value) {
     return (fraction){tn_int(cx, (int64_t)above), tn_int(cx, (int64_t)below)};
 }
 
+/* For a scale that is known only at run time: twelfths, hundredths and the like, or else its binary digits. */
+static fraction computed_fraction(tn_ctx *cx, tn_node scale) {
+    tn_node wide = tn_cast(cx, TN_F64, scale), usual = tn_like(cx, wide, 277200);
+    tn_node nearest = tn_div(cx, TN_MATH_OF(cx, NEARBYINT, tn_mul(cx, wide, usual)), usual);
+    tn_node below =
+        tn_select(cx, tn_eq(cx, tn_cast(cx, scale->dtype, nearest), scale), usual, tn_like(cx, wide, 0x1p28));
+    return (fraction){tn_cast(cx, TN_I64, TN_MATH_OF(cx, NEARBYINT, tn_mul(cx, wide, below))),
+                      tn_cast(cx, TN_I64, below)};
+}
+
 static fraction scale_of(tn_ctx *cx, tn_node call, int axis) {
     tn_node scales = tn_arg(cx, call, "scales"), in = tn_dim(call->at[0], axis), out = call->at[1]->at[axis];
-    if (scales) return simplest_fraction(cx, tn_scalar_read(scales->dtype, scales->imm.p, axis).f);
+    tn_node scale = scales ? tn_load(cx, scales, (tn_node[]){tn_int(cx, axis)}) : NULL;
+    if (scale) return scale->kind == TN_FLOAT ? simplest_fraction(cx, scale->imm.f) : computed_fraction(cx, scale);
     return (fraction){out, in};
 }
 
@@ -62,8 +73,14 @@ static tn_node infer_resize(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
     tn_node data = call->at[0], size = call->at[1], scales = tn_arg(cx, call, "scales"), zero = tn_int(cx, 0);
     tn_require_rank(cx, call, data, size->count, size->count);
-    if (scales && (scales->kind != TN_CONSTANT || tn_static_count(scales->type) != size->count))
-        tn_fail(cx, "the scales of a resize must be a constant with one element for each of %d axes", size->count);
+    if (scales && (scales->kind == TN_VAR || tn_rank(scales) != 1 || tn_static_count(scales->type) != size->count))
+        tn_fail(cx, "the scales of a resize must be a list of numbers, one for each of %d axes", size->count);
+    if (scales && scales->kind == TN_SCALARS)
+        TN_EACH (scale, *scales)
+            tn_require(graph,
+                       tn_and(cx, tn_le(cx, tn_like(cx, *scale, 0x1p-20), *scale),
+                              tn_le(cx, *scale, tn_like(cx, *scale, 0x1p20))),
+                       "a scale must lie in [2^-20, 2^20]");
     int resized = 0;
     for (int i = 0; i < size->count; i++) {
         if (!is_resized(cx, call, i)) continue;

@@ -124,6 +124,7 @@ void tn_broadcast_shape(tn_graph *graph, tn_shape *shape, const tn_node *extents
 tn_node tn_broadcast_index(tn_ctx *cx, tn_node index, tn_node extent, tn_node wide) {
     if (tn_is_int(extent, 1)) return tn_int(cx, 0);
     if (extent == wide || extent->kind == TN_INT || cap_of(cx, extent, wide)) return index;
+    if (tn_prove(cx, tn_le(cx, extent, tn_int(cx, 1)))) return tn_int(cx, 0);
     return tn_mul(cx, index, tn_cast(cx, TN_I64, tn_simplify(cx, tn_ne(cx, extent, tn_int(cx, 1)))));
 }
 

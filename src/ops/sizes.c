@@ -1,4 +1,5 @@
 /* Numbers that a graph reads from its own tensors while it runs, and the sizes that they become. */
+#include "ops/facts.h"
 #include "ops/fold.h"
 #include "ops/shapes.h"
 
@@ -107,13 +108,18 @@ tn_node tn_bind_size(tn_graph *graph, tn_node value, const char *what) {
 
 tn_node tn_plain_extent(tn_graph *graph, tn_node extent, const char *what) {
     extent = tn_simplify(graph->cx, extent);
-    return tn_depends_on_data(graph->cx, extent) ? tn_bind_size(graph, extent, what) : extent;
+    return tn_depends_on_data(graph->cx, extent) ? tn_bind_size(graph, extent, what) : tn_refine(graph, extent);
 }
 
 tn_node tn_with_plain_extents(tn_graph *graph, tn_node tensor) {
     tn_ctx *cx = graph->cx;
-    if (!tn_depends_on_data(cx, tensor->type)) return tensor;
+    if (tensor->kind == TN_SCALARS) {
+        tn_nodes elements = {0};
+        TN_EACH (element, *tensor) TN_PUSH(cx, elements, tn_refine(graph, *element));
+        return tn_tensor_of(cx, tensor->type, elements.at);
+    }
     tn_shape shape = tn_extents(cx, tensor);
     TN_EACH (extent, shape) *extent = tn_plain_extent(graph, *extent, "an extent of the result");
+    if (tn_result_type(cx, tensor->dtype, &shape) == tensor->type) return tensor;
     return TN_EMIT(graph, match_shape, tensor, tn_list(cx, shape.at, shape.count));
 }

@@ -68,9 +68,25 @@ typedef enum { NEAREST, LINEAR, CUBIC } mode;
 
 static mode mode_of(tn_onnx_call *c) { return TN_ONNX_CHOICE(c, "mode", "nearest", "linear", "cubic"); }
 
-static tn_node resize(tn_onnx_call *c, const target *t, const char *coordinates, const char *rounding) {
+/* Each axis that may change multiplies the elements that a cubic reads by 4, so data may change only the last two. */
+static void settle_extents(tn_onnx_call *c, target *t) {
+    tn_ctx *cx = c->cx;
+    tn_node x = tn_onnx_input(c, 0), one = tn_number(cx, TN_F32, 1);
+    for (int axis = 0; axis < t->rank; axis++) {
+        if (mode_of(c) == CUBIC && t->rank > 3 && axis < t->rank - 2 && tn_depends_on_data(cx, t->extents[axis])) {
+            tn_require(c->graph,
+                       t->by_scales ? tn_eq(cx, t->scales[axis], one) : tn_eq(cx, t->extents[axis], tn_dim(x, axis)),
+                       "a cubic resize by run-time data may change only the last two axes");
+            t->extents[axis] = tn_dim(x, axis), t->scales[axis] = one;
+        }
+        t->extents[axis] = tn_plain_extent(c->graph, t->extents[axis], "each extent of the result");
+    }
+}
+
+static tn_node resize(tn_onnx_call *c, target *t, const char *coordinates, const char *rounding) {
     tn_ctx *cx = c->cx;
     static const char *const methods[] = {"nearest_neighbor", "linear", "cubic"};
+    settle_extents(c, t);
     tn_node alpha = tn_float(cx, tn_onnx_float(c, "cubic_coeff_a", -0.75));
     tn_node exclude = tn_bool(cx, tn_onnx_flag(c, "exclude_outside", false));
     tn_node scales = tn_tensor_of(cx, tn_tensor_type(cx, TN_F32, TN_NODES_OF(tn_int(cx, t->rank))), t->scales);
@@ -94,11 +110,11 @@ static tn_node convert_upsample(tn_onnx_call *c) {
     tn_ctx *cx = c->cx;
     tn_node x = tn_onnx_input(c, 0), one = tn_number(cx, TN_F32, 1);
     target t = from_scales(c, x, tn_onnx_axis_range(cx, 0, tn_rank(x)), upsample_scales(c));
-    bool nearest = mode_of(c) == NEAREST, shrinks = false;
+    bool nearest = mode_of(c) == NEAREST, shrinks = false; /* scales from data are taken to grow */
     for (int axis = 0; axis < t.rank; axis++) shrinks |= tn_is_int(tn_lt(cx, t.scales[axis], one), true);
     for (int axis = 0; nearest && axis < t.rank; axis++)
         tn_require(c->graph, shrinks ? tn_le(cx, t.scales[axis], one) : tn_le(cx, one, t.scales[axis]),
-                   "before opset 11, scales both above and below 1 are not supported");
+                   "before opset 11, scales both above and below 1 are not supported, nor any below 1 from data");
     return resize(c, &t, "asymmetric", shrinks ? "ceil" : "floor");
 }
 

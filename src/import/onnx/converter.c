@@ -15,6 +15,8 @@ void tn_onnx_convert(tn_onnx_call *c, const tn_onnx_operator *row) {
     if (!c->outputs.count) tn_fail(c->cx, "it has no output");
     c->op = row->op;
     c->attribute_used = TN_NEW(c->cx, bool, node->attribute.count);
+    TN_EACH (input, c->inputs) /* more may be known of its sizes than when it was made */
+        if (input->value && tn_is_tensor(input->value)) input->value = tn_with_plain_extents(c->graph, input->value);
     tn_onnx_convert_widened(c, row);
 
     for (int i = 0; i < node->attribute.count; i++)
