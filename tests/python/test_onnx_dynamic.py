@@ -208,3 +208,11 @@ def test_extents_that_must_be_equal_become_one(tmp_path):
     a, b = graph.value(floats(2, "w")), graph.value(floats(2, "also_w"))
     graph.add("Concat", graph.add("Concat", a, b, axis=0), graph.add("Add", b, a), axis=0)
     assert result_shape(graph, tmp_path) == "6, w"
+
+
+def test_counting_up_to_a_size_in_floats_gives_that_size(tmp_path):
+    graph = Graph()
+    size = graph.add("Cast", graph.add("Size", floats("w")), to=onnx.TensorProto.FLOAT)
+    graph.add("Range", 0.0, size, 1.0)
+    graph.check()
+    assert result_shape(graph, tmp_path) == "w,"

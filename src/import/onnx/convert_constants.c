@@ -51,6 +51,24 @@ static tn_node range_operand(tn_onnx_call *c, int position, const char *name, tn
     return value;
 }
 
+/* The integer that a float was made from, or NULL. */
+static tn_node integer_behind(tn_ctx *cx, tn_node real) {
+    while (real->kind == TN_CAST && tn_is_float(real->dtype)) real = real->at[0];
+    return tn_is_float(real->dtype) || tn_depends_on_data(cx, real) ? NULL : tn_cast(cx, TN_I64, real);
+}
+
+static tn_node float_range_length(tn_onnx_call *c, tn_node start, tn_node limit, tn_node delta) {
+    tn_ctx *cx = c->cx;
+    tn_node steps = TN_MATH_OF(cx, CEIL, tn_div(cx, tn_sub(cx, limit, start), delta)), size = integer_behind(cx, limit);
+    tn_node length = tn_max(cx, tn_cast(cx, TN_I64, steps), tn_int(cx, 0));
+    if (!size || start != tn_number(cx, TN_F64, 0) || delta != tn_number(cx, TN_F64, 1))
+        return tn_bind_size(c->graph, length, "its length");
+    /* Exporters count up to a size in floats, and the length should still be that size. */
+    tn_require(c->graph, tn_eq(cx, limit, tn_cast(cx, TN_F64, size)),
+               "its 'limit' is a size that its type cannot hold");
+    return tn_max(cx, size, tn_int(cx, 0));
+}
+
 static tn_node convert_range(tn_onnx_call *c) {
     tn_ctx *cx = c->cx;
     tn_onnx_ignore(c, "stash_type"); /* 16-bit floats are always computed in float32 */
@@ -63,9 +81,9 @@ static tn_node convert_range(tn_onnx_call *c) {
 
     tn_node zero = tn_int(cx, 0);
     tn_node count = tn_is_float(type)
-                        ? tn_cast(cx, TN_I64, TN_MATH_OF(cx, CEIL, tn_div(cx, tn_sub(cx, limit, start), delta)))
-                        : tn_sub(cx, zero, tn_floor_div(cx, tn_sub(cx, start, limit), delta));
-    count = tn_plain_extent(c->graph, tn_max(cx, count, zero), "its length");
+                        ? float_range_length(c, start, limit, delta)
+                        : tn_max(cx, tn_sub(cx, zero, tn_floor_div(cx, tn_sub(cx, start, limit), delta)), zero);
+    count = tn_plain_extent(c->graph, count, "its length");
     tn_node steps = tn_onnx_cast(c, tn_onnx_iota(c, count), type);
     steps = EMIT(multiply, steps, tn_scalar_tensor(cx, tn_cast(cx, type, delta)));
     return EMIT(add, steps, tn_scalar_tensor(cx, tn_cast(cx, type, start)));

@@ -87,7 +87,8 @@ static tn_node convert_conv(tn_onnx_call *c) {
     window w = read_window(c, weight);
     tn_node padding = forward_padding(c->cx, &w);
     tn_node sums = tn_dtype_equal(w.x->dtype, TN_I16) ? tn_string(c->cx, "int32") : NULL; /* of a quantised one */
-    tn_node y = tn_emit(c->graph, ops[w.spatial - 1], TN_NODES_OF(w.x, weight, w.strides, padding, w.dilations, groups, sums));
+    tn_node y =
+        tn_emit(c->graph, ops[w.spatial - 1], TN_NODES_OF(w.x, weight, w.strides, padding, w.dilations, groups, sums));
     for (int axis = 2; axis < tn_rank(y); axis++)
         tn_require(c->graph, tn_lt(c->cx, tn_int(c->cx, 0), tn_dim(y, axis)),
                    "the kernel does not fit in axis %d of %s", axis, tn_format_shape(c->cx, w.x->type));
