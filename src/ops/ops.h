@@ -41,6 +41,8 @@
     X(sum) X(prod) X(max) X(min) X(mean) X(argmax) X(argmin) \
     /* quantize.c */ \
     X(quantize) X(dequantize) \
+    /* dequantize_packed.c */ \
+    X(dequantize_packed) \
     /* contract.c */ \
     X(matmul) X(einsum) \
     /* conv.c */ \

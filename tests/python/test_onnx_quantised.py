@@ -148,6 +148,19 @@ def test_gather_from_packed_weights(table, zero_points, bits):
     check_contributed("GatherBlockQuantized", *operands, bits=bits, block_size=16)
 
 
+BLOCK_BYTES = {
+    32: {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36, "iq4_nl": 18, "mxfp4": 17},
+    256: {"q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210, "q8_k": 292, "iq4_xs": 136, "tq2_0": 66},
+}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random scales may be infinite or NaN
+@pytest.mark.parametrize(("elements", "name"), [(count, name) for count, sizes in BLOCK_BYTES.items() for name in sizes])
+def test_gguf_blocks(elements, name):
+    blocks = codes(1500 * BLOCK_BYTES[elements][name])
+    check_with_reference(single("DequantizePacked", blocks, opset=29, format=f"gguf:{name}", shape=[500, 3 * elements]))
+
+
 def test_scales_must_cover_the_blocks():
     with pytest.raises(tenon.CompileError, match="for each block of 16 along axis 1"):
         tenon.compile(single("DequantizeLinear", codes(5, 37), scales(5, 2), block_size=16).model())

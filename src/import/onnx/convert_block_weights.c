@@ -1,4 +1,4 @@
-/* ONNX Runtime's operators on weights that are quantised in blocks, and packed into bytes. */
+/* Operators on weights that are quantised in blocks, and packed into bytes. */
 #include "import/onnx/converter.h"
 
 static int width_attribute(tn_onnx_call *c) {
@@ -87,7 +87,16 @@ static tn_node convert_gather(tn_onnx_call *c) {
                 tn_string(cx, tn_dtype_name(cx, scales->dtype)), block);
 }
 
+static tn_node convert_packed(tn_onnx_call *c) {
+    tn_onnx_need(c, "shape");
+    tn_onnx_need(c, "format");
+    tn_node format = tn_string(c->cx, tn_onnx_string(c, "format", ""));
+    return tn_onnx_cast(c, EMIT(dequantize_packed, tn_onnx_input(c, 0), tn_onnx_ints(c, "shape"), format),
+                        tn_onnx_element_type(c->cx, tn_onnx_int(c, "output_dtype", 1)));
+}
+
 const tn_onnx_operator tn_onnx_block_weights[] = {
+    {"DequantizePacked", 29, convert_packed, NULL},
     {"com.microsoft.GatherBlockQuantized", 1, convert_gather, NULL},
     {"com.microsoft.MatMulNBits", 1, convert_matmul_nbits, NULL},
     {0},
