@@ -14,6 +14,7 @@ struct tn_graph {
     tn_map shared;       /* a small CONSTANT, or a LIST of its contents -> the first that was equal to it */
     tn_nodes remembered; /* the keys of `emitted`, in order */
     tn_map from_data;    /* the integers that were read from tensors */
+    tn_map unrounded;    /* a result that an importer rounded to a narrow type -> what it was before */
     bool expands;        /* whether tn_emit expands composite operators */
 };
 

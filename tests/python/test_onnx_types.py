@@ -106,10 +106,11 @@ def test_wide_values_are_rounded_once():
 
 
 @pytest.mark.parametrize("name", INTEGERS)
-def test_integers_wrap(name):
+def test_integers_wrap_and_floats_saturate(name):
     x = np.arange(-40, 40, dtype=np.int32)
     check_cast(x, x.astype(name))
-    check_cast(x.astype(np.float16), x.astype(name))
+    info = ml_dtypes.iinfo(name)
+    check_cast(x.astype(np.float16), x.clip(info.min, info.max).astype(name))
 
 
 @pytest.mark.parametrize(
@@ -134,16 +135,18 @@ def test_initializers(name, raw):
 
 
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
-def test_each_operator_computes_in_float32_and_rounds(name):
+def test_operators_compute_in_float32(name):
     random = np.random.default_rng(0)
     x, weight = (random.integers(-64, 64, shape).astype(name) for shape in [(5, 300), (300, 37)])
     graph = Graph()
     product = graph.add("MatMul", floats("n", 300, dtype=name), weight)
     third = graph.add("Div", product, np.array(3, name))
     _, mean = graph.add("LayerNormalization", third, np.ones(37, name), outputs=2)
-    found_third, found_mean = arrays(tenon.compile(graph.model(third, mean))(x))
-    expected = (x.astype(np.float32) @ weight.astype(np.float32)).astype(name) / np.array(3, name)
-    assert_identical(found_third, expected)
+    moved_third = graph.add("Div", graph.add("Transpose", product), np.array(3, name))
+    found_third, found_moved, found_mean = arrays(tenon.compile(graph.model(third, moved_third, mean))(x))
+    exact = x.astype(np.float32) @ weight.astype(np.float32)
+    assert_identical(found_third, (exact / 3).astype(name))
+    assert_identical(found_moved, exact.astype(name).T / np.array(3, name))
     assert found_mean.dtype == np.float32
 
 

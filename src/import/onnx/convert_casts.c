@@ -38,8 +38,6 @@ static tn_node cast_input(tn_onnx_call *c, tn_dtype type) {
         x = to_power_of_two(c, x, type, mode, saturate);
     else if (saturate && tn_is_float(type) && type.bits == 8)
         x = saturated(c, x, type);
-    else if (tn_is_integer(type) && tn_is_narrow(type))
-        x = tn_onnx_cast(c, x, TN_I32); /* so that floats out of range wrap, as in ml_dtypes */
     return tn_onnx_cast(c, x, type);
 }
 

@@ -57,6 +57,17 @@ static tn_node model_for(const tn_onnx_call *c, tn_nodes given, int output) {
     return NULL;
 }
 
+static tn_node widened(tn_onnx_call *c, tn_node x) {
+    tn_node unrounded = tn_map_get(&c->graph->unrounded, x);
+    return unrounded ? unrounded : tn_onnx_cast(c, x, tn_widened(x->dtype));
+}
+
+static void round_output(tn_onnx_call *c, int output, tn_dtype type) {
+    tn_node exact = c->outputs.at[output].value, rounded = tn_onnx_cast(c, exact, type);
+    if (tn_is_float(type) && rounded->kind == TN_VAR) tn_map_put(c->cx, &c->graph->unrounded, rounded, exact);
+    tn_onnx_yield(c, output, rounded);
+}
+
 void tn_onnx_convert_widened(tn_onnx_call *c, const tn_onnx_operator *row) {
     if (!widens(c, row)) {
         tn_onnx_yield(c, 0, row->convert(c));
@@ -65,12 +76,12 @@ void tn_onnx_convert_widened(tn_onnx_call *c, const tn_onnx_operator *row) {
     tn_nodes given = {0};
     TN_EACH (input, c->inputs) {
         TN_PUSH(c->cx, given, input->value);
-        if (is_narrow(input->value)) input->value = tn_onnx_cast(c, input->value, tn_widened(input->value->dtype));
+        if (is_narrow(input->value)) input->value = widened(c, input->value);
     }
     tn_onnx_yield(c, 0, row->convert(c));
     for (int i = 0; i < c->outputs.count; i++) {
         tn_node result = c->outputs.at[i].value, model = result ? model_for(c, given, i) : NULL;
         if (is_narrow(model) && tn_dtype_equal(result->dtype, tn_widened(model->dtype)))
-            tn_onnx_yield(c, i, tn_onnx_cast(c, result, model->dtype));
+            round_output(c, i, model->dtype);
     }
 }

@@ -1,4 +1,5 @@
-/* Operators on narrow types compute in 32 bits, and each result is rounded once. No converter needs to know. */
+/* Operators on narrow types compute in 32 bits, and no converter needs to know. A result is rounded to its own type
+ * for whatever moves, casts or returns it; the next operator that computes takes it as it was before. */
 #pragma once
 
 #include "import/onnx/converter.h"
