@@ -157,7 +157,7 @@ static tn_node pad_widths(tn_onnx_call *c, int rank) {
     if (!axes) axes = tn_onnx_axis_range(c->cx, 0, rank);
     axes = tn_onnx_checked_axes(c, axes, rank);
     tn_onnx_check_length(c, pads, "pads", 2 * axes->count);
-    TN_EACH (width, *pads) tn_onnx_require_exact(c, *width, "pads");
+    for (int i = 0; i < pads->count; i++) tn_onnx_require_exact(c, pads->at[i], "pads");
     tn_node widths[2 * TN_MAX_RANK];
     for (int i = 0; i < 2 * rank; i++)
         widths[i] = tn_onnx_value_for_axis(c->cx, axes, pads->at + (i % 2 ? axes->count : 0), i / 2, tn_int(c->cx, 0));
