@@ -79,6 +79,15 @@ typedef struct {
     const tenon_extent_info *shape; /* an input's extents are each fixed or a symbolic dimension */
 } tenon_tensor_info;
 
+/* A sequence `x` among the inputs or outputs is two tensors in a row. "x#data" has rank 1 and holds the elements.
+ * "x#table" is int64, with a row for each element: where it starts in the data, its rank, and its extents.
+ * A bool of rank 0 follows for an optional, and says whether it is present. An optional tensor has one row or none. */
+#define TENON_DATA_SUFFIX "#data"
+#define TENON_TABLE_SUFFIX "#table"
+#define TENON_HAS_TENSOR_SUFFIX "#has_tensor"
+#define TENON_HAS_SEQUENCE_SUFFIX "#has_sequence"
+enum { TENON_TABLE_START, TENON_TABLE_RANK, TENON_TABLE_EXTENTS, TENON_TABLE_COLUMNS = TENON_TABLE_EXTENTS + 16 };
+
 typedef struct {
     const char *origin; /* the user's nodes that this kernel call computes */
     const char *kernel;

@@ -41,7 +41,7 @@ static tn_node convert_clip(tn_onnx_call *c) {
     return EMIT(clip, x, clip_attribute(c, x, "min", -FLT_MAX), clip_attribute(c, x, "max", FLT_MAX));
 }
 
-static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_input(c, 0); }
+static tn_node convert_identity(tn_onnx_call *c) { return tn_onnx_value(c, 0); }
 
 static tn_node convert_is_inf(tn_onnx_call *c) {
     tn_node x = tn_onnx_input(c, 0);

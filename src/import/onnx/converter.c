@@ -46,16 +46,28 @@ tn_node tn_onnx_same_signature(tn_onnx_call *c) {
     return tn_emit(c->graph, c->op, args.at, args.count);
 }
 
-tn_node tn_onnx_optional_input(tn_onnx_call *c, int position) {
+tn_node tn_onnx_optional_value(tn_onnx_call *c, int position) {
     if (position >= c->inputs.count) return NULL;
     c->inputs.at[position].used = true;
     return c->inputs.at[position].value;
 }
 
-tn_node tn_onnx_input(tn_onnx_call *c, int position) {
-    tn_node input = tn_onnx_optional_input(c, position);
+tn_node tn_onnx_value(tn_onnx_call *c, int position) {
+    tn_node input = tn_onnx_optional_value(c, position);
     if (!input) tn_fail(c->cx, "input %d is missing", position);
     return input;
+}
+
+tn_node tn_onnx_optional_input(tn_onnx_call *c, int position) {
+    tn_node input = tn_onnx_optional_value(c, position);
+    if (input && !tn_is_tensor(input))
+        tn_fail(c->cx, "input %d must be a tensor, not a sequence or an optional", position);
+    return input;
+}
+
+tn_node tn_onnx_input(tn_onnx_call *c, int position) {
+    tn_onnx_value(c, position);
+    return tn_onnx_optional_input(c, position);
 }
 
 tn_node tn_onnx_all_inputs(tn_onnx_call *c) {
@@ -71,6 +83,17 @@ bool tn_onnx_wants(const tn_onnx_call *c, int output) {
 void tn_onnx_yield(tn_onnx_call *c, int output, tn_node value) {
     if (value && tn_is_tensor(value)) value = tn_with_plain_extents(c->graph, value);
     if (output < c->outputs.count) c->outputs.at[output].value = value;
+}
+
+tn_node tn_onnx_yield_all(tn_onnx_call *c, tn_nodes values) {
+    for (int i = 0; i < values.count; i++) tn_onnx_yield(c, i, values.at[i]);
+    return c->outputs.at[0].value;
+}
+
+tn_node tn_onnx_yield_wanted(tn_onnx_call *c, tn_nodes values) {
+    for (int i = 0, used = 0; i < c->outputs.count; i++)
+        if (tn_onnx_wants(c, i)) tn_onnx_yield(c, i, values.at[used++]);
+    return c->outputs.at[0].value;
 }
 
 static int attribute_position(const tn_onnx_call *c, const char *name) {
@@ -95,9 +118,15 @@ void tn_onnx_ignore(tn_onnx_call *c, const char *name) {
 
 const tn_onnx_attribute *tn_onnx_attribute_of(tn_onnx_call *c, const char *name, tn_onnx_attribute_type type) {
     static const char *const descriptions[] = {
-        [TN_ONNX_FLOAT] = "a float",           [TN_ONNX_INT] = "an integer", [TN_ONNX_STRING] = "a string",
-        [TN_ONNX_TENSOR] = "a tensor",         [TN_ONNX_GRAPH] = "a graph",  [TN_ONNX_FLOATS] = "a list of floats",
+        [TN_ONNX_FLOAT] = "a float",
+        [TN_ONNX_INT] = "an integer",
+        [TN_ONNX_STRING] = "a string",
+        [TN_ONNX_TENSOR] = "a tensor",
+        [TN_ONNX_GRAPH] = "a graph",
+        [TN_ONNX_FLOATS] = "a list of floats",
         [TN_ONNX_INTS] = "a list of integers",
+        [TN_ONNX_STRINGS] = "a list of strings",
+        [TN_ONNX_TYPE] = "a type",
     };
     int position = attribute_position(c, name);
     if (position < 0) return NULL;
@@ -230,6 +259,10 @@ void tn_onnx_check_rank(tn_onnx_call *c, tn_node tensor, int least, int most) {
 
 tn_node tn_onnx_cast(tn_onnx_call *c, tn_node tensor, tn_dtype type) {
     return EMIT(astype, tensor, tn_string(c->cx, tn_dtype_name(c->cx, type)));
+}
+
+tn_node tn_onnx_zeros(tn_onnx_call *c, tn_dtype type, tn_node shape) {
+    return EMIT(full, shape, tn_scalar_tensor(c->cx, tn_number(c->cx, type, 0)));
 }
 
 tn_node tn_onnx_scale(tn_onnx_call *c, tn_node tensor, double factor) {

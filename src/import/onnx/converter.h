@@ -19,7 +19,7 @@ typedef struct {
 extern const tn_onnx_operator tn_onnx_sampling[], tn_onnx_random[];
 extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
-    tn_onnx_attention[], tn_onnx_control[];
+    tn_onnx_attention[], tn_onnx_control[], tn_onnx_recurrent[], tn_onnx_sequences[], tn_onnx_recurrent[], tn_onnx_sequences[];
 extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[];
 extern const tn_onnx_operator tn_onnx_casts[], tn_onnx_quantized[], tn_onnx_qlinear[], tn_onnx_block_weights[];
 
@@ -54,8 +54,14 @@ tn_nodes tn_onnx_inline(tn_onnx_call *call, const tn_onnx_graph *subgraph);
 tn_node tn_onnx_input(tn_onnx_call *call, int position);
 tn_node tn_onnx_optional_input(tn_onnx_call *call, int position); /* or NULL */
 tn_node tn_onnx_all_inputs(tn_onnx_call *call);                   /* a LIST of one or more */
+/* Those three take only tensors, and these take sequences and optionals too: see values.h. */
+tn_node tn_onnx_value(tn_onnx_call *call, int position);
+tn_node tn_onnx_optional_value(tn_onnx_call *call, int position);
 bool tn_onnx_wants(const tn_onnx_call *call, int output);
 void tn_onnx_yield(tn_onnx_call *call, int output, tn_node value);
+/* One value for each output, or for each that is wanted. Both return the first output. */
+tn_node tn_onnx_yield_all(tn_onnx_call *call, tn_nodes values);
+tn_node tn_onnx_yield_wanted(tn_onnx_call *call, tn_nodes values);
 
 /* Attributes */
 const tn_onnx_attribute *tn_onnx_attribute_of(tn_onnx_call *call, const char *name, tn_onnx_attribute_type type);
@@ -95,6 +101,7 @@ void tn_onnx_check_rank(tn_onnx_call *call, tn_node tensor, int least, int most)
 /* Building. A converter names its argument `c`. */
 #define EMIT(op, ...) TN_EMIT(c->graph, op, __VA_ARGS__)
 tn_node tn_onnx_cast(tn_onnx_call *call, tn_node tensor, tn_dtype type);
+tn_node tn_onnx_zeros(tn_onnx_call *call, tn_dtype type, tn_node shape);
 /* `tensor` times `factor`, which is usually 1. */
 tn_node tn_onnx_scale(tn_onnx_call *call, tn_node tensor, double factor);
 /* The LIST of the axes in [first, end). */

@@ -3,12 +3,11 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "import/onnx/tensors.h"
-#include "ir/build.h"
+#include "tenon/runtime.h"
 
 typedef struct {
     const char *name;
-    tn_dtype dtype;
+    tn_onnx_declaration type;
     bool has_rank;
     tn_nodes extents;
 } input;
@@ -41,11 +40,10 @@ static tn_node declared_extent(signature *s, const char *input_name, int axis, c
 
 static input declared_input(signature *s, const tn_onnx_value_info *info) {
     tn_ctx *cx = s->cx;
-    const tn_onnx_tensor_type *type = info->type ? info->type->tensor_type : NULL;
-    if (!type) tn_fail(cx, "it is not declared as a tensor, and only tensors are supported");
-    input declared = {.name = info->name, .dtype = tn_onnx_element_type(cx, type->elem_type), .has_rank = type->shape};
-    for (int axis = 0; type->shape && axis < type->shape->dim.count; axis++)
-        TN_PUSH(cx, declared.extents, declared_extent(s, info->name, axis, &type->shape->dim.at[axis]));
+    tn_onnx_declaration type = tn_onnx_declared(cx, info->type);
+    input declared = {.name = info->name, .type = type, .has_rank = type.shape};
+    for (int axis = 0; type.shape && axis < type.shape->dim.count; axis++)
+        TN_PUSH(cx, declared.extents, declared_extent(s, info->name, axis, &type.shape->dim.at[axis]));
     return declared;
 }
 
@@ -108,22 +106,42 @@ static void fix_shape(signature *s, const tn_fixed_shape *shape) {
     target->has_rank = true;
 }
 
-static tn_node make_param(signature *s, input *declared) {
-    if (!declared->has_rank) tn_fail(s->cx, "the model does not give its rank, so its shape must be given");
-    TN_EACH (extent, declared->extents)
-        if (tn_map_get(&s->fixed, *extent)) *extent = tn_map_get(&s->fixed, *extent);
-    return tn_tensor_var(s->cx, declared->name,
-                         tn_tensor_type(s->cx, declared->dtype, declared->extents.at, declared->extents.count));
+static tn_node part_of(tn_ctx *cx, const input *declared, const char *part, tn_dtype dtype, const tn_node *extents,
+                       int rank) {
+    return tn_tensor_var(cx, tn_format(cx, "%s_%s", declared->name, part), tn_tensor_type(cx, dtype, extents, rank));
 }
 
-tn_nodes tn_onnx_params(tn_ctx *cx, const tn_onnx_graph *graph, const tn_onnx_source *source) {
+/* Each element has symbolic extents of its own, whatever their names. */
+static tn_node make_container(tn_ctx *cx, const input *declared, tn_node element) {
+    tn_onnx_declaration type = declared->type;
+    tn_node size = tn_size_var(cx, tn_format(cx, "%s_size", declared->name));
+    tn_node length = tn_size_var(cx, tn_format(cx, "%s_length", declared->name));
+    tn_onnx_sequence s = {.dtype = type.dtype,
+                          .element = declared->has_rank ? tn_onnx_form_of_type(cx, element, 0) : NULL};
+    s.data = part_of(cx, declared, "data", type.dtype, &size, 1);
+    s.table = part_of(cx, declared, "table", TN_I64, TN_NODES_OF(length, tn_int(cx, TENON_TABLE_COLUMNS)));
+    if (type.is_optional) {
+        s.kind = type.is_sequence ? TN_ONNX_OPTIONAL_SEQUENCE : TN_ONNX_OPTIONAL_TENSOR;
+        s.present = part_of(cx, declared, "present", TN_BOOL, NULL, 0);
+    }
+    return tn_onnx_wrap(cx, s);
+}
+
+static tn_node make_value(signature *s, input *declared) {
+    TN_EACH (extent, declared->extents)
+        if (tn_map_get(&s->fixed, *extent)) *extent = tn_map_get(&s->fixed, *extent);
+    tn_node type = tn_tensor_type(s->cx, declared->type.dtype, declared->extents.at, declared->extents.count);
+    if (declared->type.is_optional || declared->type.is_sequence) return make_container(s->cx, declared, type);
+    if (!declared->has_rank) tn_fail(s->cx, "the model does not give its rank, so its shape must be given");
+    return tn_tensor_var(s->cx, declared->name, type);
+}
+
+tn_nodes tn_onnx_inputs(tn_ctx *cx, const tn_onnx_graph *graph, const tn_onnx_source *source) {
     signature s = {.cx = cx};
     const char *where = cx->where;
-    tn_map initialized = {0};
-    TN_EACH (tensor, graph->initializer) tn_map_put(cx, &initialized, tensor->name, tensor);
     TN_EACH (info, graph->input) {
         cx->where = tn_format(cx, "input '%s'", info->name);
-        if (!tn_map_get(&initialized, info->name)) TN_PUSH(cx, s.inputs, declared_input(&s, info));
+        TN_PUSH(cx, s.inputs, declared_input(&s, info));
     }
     cx->where = where;
 
@@ -133,8 +151,27 @@ tn_nodes tn_onnx_params(tn_ctx *cx, const tn_onnx_graph *graph, const tn_onnx_so
     tn_nodes params = {0};
     TN_EACH (declared, s.inputs) {
         cx->where = tn_format(cx, "input '%s'", declared->name);
-        TN_PUSH(cx, params, make_param(&s, declared));
+        TN_PUSH(cx, params, tn_attr(cx, declared->name, make_value(&s, declared)));
     }
     cx->where = where;
     return params;
+}
+
+void tn_onnx_add_to_boundary(tn_onnx_call *c, tn_onnx_boundary *boundary, const char *name, tn_node value) {
+    tn_ctx *cx = c->cx;
+    if (!tn_onnx_is_container(value)) {
+        const char *suffix = strrchr(name, '#');
+        if (suffix && (!strcmp(suffix, TENON_TABLE_SUFFIX) || !strcmp(suffix, TENON_HAS_TENSOR_SUFFIX) ||
+                       !strcmp(suffix, TENON_HAS_SEQUENCE_SUFFIX)))
+            tn_fail(cx, "the name '%s' is not supported: '%s' marks a part of a sequence", name, suffix);
+        TN_PUSH(cx, boundary->tensors, value);
+        TN_PUSH(cx, boundary->names, tn_string(cx, name));
+        return;
+    }
+    tn_onnx_sequence s = tn_onnx_pack(c, tn_onnx_unwrap(value));
+    const char *suffixes[] = {TENON_DATA_SUFFIX, TENON_TABLE_SUFFIX,
+                              s.kind == TN_ONNX_OPTIONAL_TENSOR ? TENON_HAS_TENSOR_SUFFIX : TENON_HAS_SEQUENCE_SUFFIX};
+    tn_onnx_add_parts(cx, &boundary->tensors, tn_onnx_wrap(cx, s));
+    for (int i = 0; i < (s.present ? 3 : 2); i++)
+        TN_PUSH(cx, boundary->names, tn_string(cx, tn_format(cx, "%s%s", name, suffixes[i])));
 }

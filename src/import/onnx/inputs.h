@@ -1,7 +1,13 @@
-/* The parameters of an imported function: the model's inputs, with the sizes that the user fixed. */
+/* The model's boundary: its inputs, with the sizes that the user fixed, and the tensors that stand for its values. */
 #pragma once
 
-#include "import/onnx/model.h"
+#include "import/onnx/values.h"
 
-/* One variable, under the input's own name, for each input that no initializer gives a value. */
-tn_nodes tn_onnx_params(tn_ctx *cx, const tn_onnx_graph *graph, const tn_onnx_source *source);
+/* Each input of the graph, as an ATTR of its name and its value. */
+tn_nodes tn_onnx_inputs(tn_ctx *cx, const tn_onnx_graph *graph, const tn_onnx_source *source);
+
+typedef struct {
+    tn_nodes tensors, names;
+} tn_onnx_boundary;
+/* Adds a tensor under its own name, or the parts of a sequence or an optional under the names of tenon/runtime.h. */
+void tn_onnx_add_to_boundary(tn_onnx_call *call, tn_onnx_boundary *boundary, const char *name, tn_node value);

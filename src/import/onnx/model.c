@@ -12,7 +12,7 @@
         name, sizeof(HOLDER), (const tn_pb_field[]) { __VA_ARGS__, {0} } \
     }
 
-static const tn_pb_message graph_proto;
+static const tn_pb_message graph_proto, type_proto;
 
 #define HOLDER tn_onnx_entry
 static const tn_pb_message entry_proto =
@@ -41,8 +41,15 @@ static const tn_pb_message tensor_type_proto =
     MESSAGE("TypeProto.Tensor", FIELD(elem_type, 1, INT), CHILD(shape, 2, MESSAGE, shape_proto));
 #undef HOLDER
 
+#define HOLDER tn_onnx_container_type
+static const tn_pb_message container_proto =
+    MESSAGE("TypeProto.Sequence or Optional", CHILD(elem_type, 1, MESSAGE, type_proto));
+#undef HOLDER
+
 #define HOLDER tn_onnx_type
-static const tn_pb_message type_proto = MESSAGE("TypeProto", CHILD(tensor_type, 1, MESSAGE, tensor_type_proto));
+static const tn_pb_message type_proto =
+    MESSAGE("TypeProto", CHILD(tensor_type, 1, MESSAGE, tensor_type_proto),
+            CHILD(sequence_type, 4, MESSAGE, container_proto), CHILD(optional_type, 9, MESSAGE, container_proto));
 #undef HOLDER
 
 #define HOLDER tn_onnx_value_info
@@ -54,13 +61,14 @@ static const tn_pb_message value_info_proto =
 static const tn_pb_message attribute_proto =
     MESSAGE("AttributeProto", FIELD(name, 1, STRING), FIELD(f, 2, FLOAT), FIELD(i, 3, INT), FIELD(s, 4, BYTES),
             CHILD(t, 5, MESSAGE, tensor_proto), CHILD(g, 6, MESSAGE, graph_proto), FIELD(floats, 7, FLOATS),
-            FIELD(ints, 8, INTS), FIELD(type, 20, INT));
+            FIELD(ints, 8, INTS), FIELD(strings, 9, STRINGS), CHILD(tp, 14, MESSAGE, type_proto), FIELD(type, 20, INT),
+            FIELD(ref_attr_name, 21, STRING));
 #undef HOLDER
 
 #define HOLDER tn_onnx_node
-static const tn_pb_message node_proto =
-    MESSAGE("NodeProto", FIELD(input, 1, STRINGS), FIELD(output, 2, STRINGS), FIELD(name, 3, STRING),
-            FIELD(op_type, 4, STRING), CHILD(attribute, 5, MESSAGES, attribute_proto), FIELD(domain, 7, STRING));
+static const tn_pb_message node_proto = MESSAGE(
+    "NodeProto", FIELD(input, 1, STRINGS), FIELD(output, 2, STRINGS), FIELD(name, 3, STRING), FIELD(op_type, 4, STRING),
+    CHILD(attribute, 5, MESSAGES, attribute_proto), FIELD(domain, 7, STRING), FIELD(overload, 8, STRING));
 #undef HOLDER
 
 #define HOLDER tn_onnx_graph
@@ -75,9 +83,17 @@ static const tn_pb_message opset_proto =
     MESSAGE("OperatorSetIdProto", FIELD(domain, 1, STRING), FIELD(version, 2, INT));
 #undef HOLDER
 
+#define HOLDER tn_onnx_function
+static const tn_pb_message function_proto = MESSAGE(
+    "FunctionProto", FIELD(name, 1, STRING), FIELD(input, 4, STRINGS), FIELD(output, 5, STRINGS),
+    FIELD(attribute, 6, STRINGS), CHILD(node, 7, MESSAGES, node_proto), CHILD(opset_import, 9, MESSAGES, opset_proto),
+    FIELD(domain, 10, STRING), CHILD(attribute_proto, 11, MESSAGES, attribute_proto), FIELD(overload, 13, STRING));
+#undef HOLDER
+
 #define HOLDER tn_onnx_model
 static const tn_pb_message model_proto =
-    MESSAGE("ModelProto", CHILD(graph, 7, MESSAGE, graph_proto), CHILD(opset_import, 8, MESSAGES, opset_proto));
+    MESSAGE("ModelProto", CHILD(graph, 7, MESSAGE, graph_proto), CHILD(opset_import, 8, MESSAGES, opset_proto),
+            CHILD(functions, 25, MESSAGES, function_proto));
 #undef HOLDER
 
 /* Files that are often mistaken for a model. */
@@ -119,10 +135,27 @@ static const char *find_nameless(const tn_onnx_graph *graph) {
     return NULL;
 }
 
+static bool all_named(tn_pb_strings names) {
+    TN_EACH (name, names)
+        if (!*name) return false;
+    return true;
+}
+
+static const char *find_nameless_in_function(const tn_onnx_function *function) {
+    bool named =
+        function->name && all_named(function->input) && all_named(function->output) && all_named(function->attribute);
+    TN_EACH (attribute, function->attribute_proto) named = named && attribute->name;
+    if (!named) return "a function, or a parameter of one, has no name";
+    return find_nameless(&(tn_onnx_graph){.node = function->node});
+}
+
 static const char *find_omission(const tn_onnx_model *model) {
     if (!model->graph) return "it has no graph, so it is truncated or in another format";
     if (!model->opset_import.count) return "it names no opset, so it may be truncated";
-    return find_nameless(model->graph);
+    const char *fault = find_nameless(model->graph);
+    TN_EACH (function, model->functions)
+        if (!fault) fault = find_nameless_in_function(function);
+    return fault;
 }
 
 const tn_onnx_model *tn_onnx_read(tn_ctx *cx, const tn_onnx_source *source) {
@@ -136,6 +169,12 @@ const tn_onnx_model *tn_onnx_read(tn_ctx *cx, const tn_onnx_source *source) {
     fault = find_omission(model);
     if (fault) tn_fail(cx, "%s: %s", complaint, fault);
     return model;
+}
+
+tn_map tn_onnx_initialized(tn_ctx *cx, const tn_onnx_graph *graph) {
+    tn_map names = {0};
+    TN_EACH (tensor, graph->initializer) tn_map_put(cx, &names, tensor->name, tensor);
+    return names;
 }
 
 bool tn_onnx_is_standard_domain(const char *domain) { return !domain || strcmp(domain, "ai.onnx") == 0; }

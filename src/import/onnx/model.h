@@ -32,9 +32,16 @@ typedef struct {
     const tn_onnx_shape *shape;
 } tn_onnx_tensor_type;
 
+typedef struct tn_onnx_type tn_onnx_type;
+
 typedef struct {
+    const tn_onnx_type *elem_type;
+} tn_onnx_container_type;
+
+struct tn_onnx_type {
     const tn_onnx_tensor_type *tensor_type;
-} tn_onnx_type;
+    const tn_onnx_container_type *sequence_type, *optional_type;
+};
 
 typedef struct {
     const char *name;
@@ -48,13 +55,15 @@ typedef enum {
     TN_ONNX_TENSOR = 4,
     TN_ONNX_GRAPH = 5,
     TN_ONNX_FLOATS = 6,
-    TN_ONNX_INTS = 7
+    TN_ONNX_INTS = 7,
+    TN_ONNX_STRINGS = 8,
+    TN_ONNX_TYPE = 13
 } tn_onnx_attribute_type;
 
 typedef struct tn_onnx_graph tn_onnx_graph;
 
 typedef struct {
-    const char *name;
+    const char *name, *ref_attr_name;
     int64_t type, i;
     float f;
     tn_bytes s;
@@ -62,16 +71,19 @@ typedef struct {
     const tn_onnx_graph *g;
     tn_pb_reals floats;
     tn_pb_ints ints;
+    tn_pb_strings strings;
+    const tn_onnx_type *tp;
 } tn_onnx_attribute;
 
 typedef struct {
-    const char *name, *op_type, *domain;
+    const char *name, *op_type, *domain, *overload;
     tn_pb_strings input, output;
     TN_ARRAY(tn_onnx_attribute) attribute;
 } tn_onnx_node;
+typedef TN_ARRAY(tn_onnx_node) tn_onnx_nodes;
 
 struct tn_onnx_graph {
-    TN_ARRAY(tn_onnx_node) node;
+    tn_onnx_nodes node;
     TN_ARRAY(tn_onnx_tensor) initializer;
     tn_bytes sparse_initializer;
     TN_ARRAY(tn_onnx_value_info) input, output;
@@ -81,14 +93,26 @@ typedef struct {
     const char *domain;
     int64_t version;
 } tn_onnx_opset;
+typedef TN_ARRAY(tn_onnx_opset) tn_onnx_opsets;
 
 typedef struct {
-    TN_ARRAY(tn_onnx_opset) opset_import;
+    const char *name, *domain, *overload;
+    tn_pb_strings input, output, attribute;
+    TN_ARRAY(tn_onnx_attribute) attribute_proto;
+    tn_onnx_nodes node;
+    tn_onnx_opsets opset_import;
+} tn_onnx_function;
+
+typedef struct {
+    tn_onnx_opsets opset_import;
+    TN_ARRAY(tn_onnx_function) functions;
     const tn_onnx_graph *graph;
 } tn_onnx_model;
 
-/* A model that has a graph and opsets, and whose nodes, attributes, inputs, outputs and initializers are named. */
+/* A model that has a graph and opsets, and all of whose parts are named. */
 const tn_onnx_model *tn_onnx_read(tn_ctx *cx, const tn_onnx_source *source);
+/* The names that have initializers. An input among them is a constant. */
+tn_map tn_onnx_initialized(tn_ctx *cx, const tn_onnx_graph *graph);
 bool tn_onnx_is_standard_domain(const char *domain);
 /* What the user knows a node by: its name, or else its first output's. */
 const char *tn_onnx_node_name(const tn_onnx_node *node);

@@ -24,7 +24,8 @@ typedef struct {
     int shape_count;
 } tn_onnx_source;
 
-/* A MODULE with the graph function "main". Fails with one list of all the unsupported operators, if there are any. */
+/* A MODULE with the graph function "main". Fails with one list of all that is unsupported, as far as it can be found.
+ */
 tn_node tn_import_onnx(tn_ctx *cx, const tn_onnx_source *source);
 
 typedef struct {

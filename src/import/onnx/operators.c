@@ -5,23 +5,14 @@
 
 #include "base/text.h"
 
+enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
+
 static const tn_onnx_operator *const families[] = {
     tn_onnx_random,     tn_onnx_sampling,    tn_onnx_attention, tn_onnx_constants,      tn_onnx_contractions,
-    tn_onnx_control,    tn_onnx_elementwise, tn_onnx_indexing,  tn_onnx_normalizations, tn_onnx_reductions,
+    tn_onnx_control, tn_onnx_recurrent, tn_onnx_sequences,    tn_onnx_elementwise, tn_onnx_indexing,  tn_onnx_normalizations, tn_onnx_reductions,
     tn_onnx_resampling, tn_onnx_views,       tn_onnx_windows,   tn_onnx_scatters,       tn_onnx_selections,
     tn_onnx_casts,      tn_onnx_quantized,   tn_onnx_qlinear,   tn_onnx_block_weights,
 };
-
-typedef struct {
-    tn_operator_use use;
-    const tn_onnx_operator *row;
-    const tn_onnx_node *example;
-} tally;
-
-typedef struct {
-    TN_ARRAY(tally *) tallies;
-    tn_map tally_named, row_of_node;
-} census;
 
 static const tn_onnx_operator *find_row(const char *name) {
     for (int i = 0; i < TN_COUNT(families); i++)
@@ -46,55 +37,81 @@ static const char *qualified_name(tn_ctx *cx, const tn_onnx_node *node) {
     return tn_intern(cx, tn_format(cx, "%s.%s", node->domain, node->op_type));
 }
 
-static void count_nodes(tn_ctx *cx, census *seen, const tn_onnx_graph *graph) {
-    TN_EACH (node, graph->node) {
-        const char *name = qualified_name(cx, node);
-        tally *entry = tn_map_get(&seen->tally_named, name);
+static const char *operator_name(tn_ctx *cx, const tn_onnx_node *node) {
+    return qualified_name(cx, node->domain, node->op_type, node->overload);
+}
+
+static void count_nodes(tn_ctx *cx, tn_onnx_census *seen, const tn_map *functions, tn_onnx_nodes nodes) {
+    TN_EACH (node, nodes) {
+        const char *name = operator_name(cx, node);
+        tn_onnx_tally *entry = tn_map_get(&seen->tally_named, name);
         if (!entry) {
-            entry = TN_NEW(cx, tally, 1);
-            const tn_onnx_operator *row = find_row(name);
-            *entry = (tally){{.name = name, .supported = row}, row, node};
+            entry = TN_NEW(cx, tn_onnx_tally, 1);
+            *entry = (tn_onnx_tally){{.name = name}, find_row(name), tn_map_get(functions, name), node};
+            entry->use.supported = entry->row || entry->function;
             tn_map_put(cx, &seen->tally_named, name, entry);
             TN_PUSH(cx, seen->tallies, entry);
         }
         entry->use.count++;
-        tn_map_put(cx, &seen->row_of_node, node, entry->row);
         TN_EACH (attribute, node->attribute)
-            if (attribute->g) count_nodes(cx, seen, attribute->g);
+            if (attribute->g) count_nodes(cx, seen, functions, attribute->g->node);
     }
 }
 
 static int most_used_first(const void *left, const void *right) {
-    const tn_operator_use *a = &(*(tally *const *)left)->use, *b = &(*(tally *const *)right)->use;
+    const tn_operator_use *a = &(*(tn_onnx_tally *const *)left)->use, *b = &(*(tn_onnx_tally *const *)right)->use;
     return a->count != b->count ? b->count - a->count : strcmp(a->name, b->name);
 }
 
-static census take_census(tn_ctx *cx, const tn_onnx_graph *graph) {
-    census seen = {0};
-    count_nodes(cx, &seen, graph);
-    if (seen.tallies.count) qsort(seen.tallies.at, (size_t)seen.tallies.count, sizeof(tally *), most_used_first);
+tn_onnx_census tn_onnx_take_census(tn_ctx *cx, const tn_onnx_model *model) {
+    tn_map functions = {0};
+    TN_EACH (function, model->functions) {
+        const char *name = qualified_name(cx, function->domain, function->name, function->overload);
+        if (tn_map_get(&functions, name)) tn_fail(cx, "the function '%s' is defined twice", name);
+        tn_map_put(cx, &functions, name, function);
+    }
+    tn_onnx_census seen = {0};
+    count_nodes(cx, &seen, &functions, model->graph->node);
+    for (int i = 0; i < seen.tallies.count; i++) /* which grows meanwhile */
+        if (seen.tallies.at[i]->function) count_nodes(cx, &seen, &functions, seen.tallies.at[i]->function->node);
+    if (seen.tallies.count)
+        qsort((void *)seen.tallies.at, (size_t)seen.tallies.count, sizeof(tn_onnx_tally *), most_used_first);
     return seen;
 }
 
-tn_map tn_onnx_find_converters(tn_ctx *cx, const tn_onnx_graph *graph) {
-    census seen = take_census(cx, graph);
+const tn_onnx_tally *tn_onnx_tally_of(tn_ctx *cx, const tn_onnx_census *census, const tn_onnx_node *node) {
+    return tn_map_get(&census->tally_named, operator_name(cx, node));
+}
+
+const char *tn_onnx_describe_missing(tn_ctx *cx, const tn_onnx_census *census) {
     tn_text list = {0};
     int missing = 0;
-    for (int i = 0; i < seen.tallies.count; i++) {
-        const tally *entry = seen.tallies.at[i];
-        if (entry->row) continue;
+    for (int i = 0; i < census->tallies.count; i++) {
+        const tn_onnx_tally *entry = census->tallies.at[i];
+        if (entry->use.supported) continue;
         missing++;
         tn_append(cx, &list, "\n  %s: node '%s'", entry->use.name, tn_onnx_node_name(entry->example));
         if (entry->use.count > 1) tn_append(cx, &list, " and %d more", entry->use.count - 1);
     }
-    if (missing)
-        tn_fail(cx, "the model uses %d unsupported operator%s:%s", missing, missing > 1 ? "s" : "", list.chars);
-    return seen.row_of_node;
+    if (!missing) return NULL;
+    return tn_format(cx, "the model uses %d unsupported operator%s:%s", missing, missing > 1 ? "s" : "", list.chars);
 }
 
 tn_operator_uses tn_onnx_operators(tn_ctx *cx, const tn_onnx_source *source) {
-    census seen = take_census(cx, tn_onnx_read(cx, source)->graph);
+    tn_onnx_census seen = tn_onnx_take_census(cx, tn_onnx_read(cx, source));
     tn_operator_uses uses = {0};
     TN_EACH (entry, seen.tallies) TN_PUSH(cx, uses, (*entry)->use);
     return uses;
+}
+
+int tn_onnx_standard_opset(tn_ctx *cx, tn_onnx_opsets opsets, int fallback) {
+    int64_t version = 0;
+    TN_EACH (opset, opsets)
+        if (tn_onnx_is_standard_domain(opset->domain)) version = tn_max64(version, opset->version);
+    if (!version) version = fallback;
+    if (!version) tn_fail(cx, "the model names no opset for the standard operators");
+    if (version < OLDEST_OPSET || version > NEWEST_OPSET)
+        tn_fail(cx, "the model has opset %lld, and opsets %d to %d are supported; onnx.version_converter can change it",
+                (long long)version, OLDEST_OPSET, NEWEST_OPSET);
+    return (int)version;
 }

@@ -51,6 +51,19 @@ tn_dtype tn_onnx_element_type(tn_ctx *cx, int64_t data_type) {
     return type;
 }
 
+tn_onnx_declaration tn_onnx_declared(tn_ctx *cx, const tn_onnx_type *type) {
+    tn_onnx_declaration declared = {.is_optional = type && type->optional_type};
+    if (declared.is_optional) type = type->optional_type->elem_type;
+    declared.is_sequence = type && type->sequence_type;
+    if (declared.is_sequence) type = type->sequence_type->elem_type;
+    if (!type || !type->tensor_type)
+        tn_fail(cx,
+                "it is not declared as a tensor, a sequence of tensors or an optional, and only those are supported");
+    declared.dtype = tn_onnx_element_type(cx, type->tensor_type->elem_type);
+    declared.shape = type->tensor_type->shape;
+    return declared;
+}
+
 static const char *folder_of(tn_ctx *cx, const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? tn_copy_string(cx, path, (size_t)(slash - path) + 1) : "./";
