@@ -12,7 +12,7 @@ C_FILES = $(shell find bench cli examples include python runtime src tests -name
 LLVM_BIN = $(shell sed -n 's|^TENON_CLANG:[A-Z]*=\(.*\)/clang$$|\1|p' build/CMakeCache.txt)
 requirements = $(if $(filter $(VENV_PYTHON),$(PYTHON)),$(patsubst %,build/venv/%.installed,$1))
 
-.PHONY: all package c-tests lint-tools demo bench test test-long lint format clean
+.PHONY: all package c-tests lint-tools demo bench operators test test-long lint format clean
 .NOTPARALLEL:
 
 all:
@@ -36,6 +36,9 @@ demo: package $(call requirements,demo)
 
 bench: package $(call requirements,bench openvino)
 	$(RUN_PYTHON) -m bench
+
+operators: package $(call requirements,test)
+	$(RUN_PYTHON) tests/python/node_cases.py --page docs/operators.md
 
 test: package c-tests $(call requirements,test)
 	$(CTEST) --label-exclude long

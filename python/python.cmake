@@ -17,6 +17,7 @@ target_link_libraries(tenon_python PRIVATE tenon_compiler)
 target_link_options(tenon_python PRIVATE LINKER:--exclude-libs,ALL)
 
 file(MAKE_DIRECTORY ${package})
+file(CREATE_LINK ${CMAKE_SOURCE_DIR}/python/tenon/onnx ${package}/onnx SYMBOLIC)
 file(GLOB package_files CONFIGURE_DEPENDS python/tenon/*.py python/tenon/*.pyi python/tenon/py.typed)
 foreach(file ${package_files} ${TENON_LLVM_FILE} ${CMAKE_BINARY_DIR}/tenon)
   get_filename_component(name ${file} NAME)

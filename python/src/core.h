@@ -28,6 +28,7 @@ PyObject *py_raise(PyObject *kind, const char *message);
 PyObject *py_raise_compiler_error(py_state *state, tenon_compiler_status status, PyObject *kind);
 PyObject *py_raise_runtime_error(tenon_status status);
 PyObject *py_text(const char *text);
+PyObject *py_text_of_length(const char *text, size_t length);
 /* Puts a new reference into a new tuple. If it is NULL, releases the tuple and sets that to NULL. */
 void py_set_item(PyObject **tuple, Py_ssize_t index, PyObject *item);
 /* Frees an instance of one of our types, after its own fields are released. */
@@ -56,3 +57,18 @@ typedef struct {
 /* Describes `array` in `tensor` without copying its data. On failure it raises an error that names the input. */
 bool py_borrow(py_state *state, PyObject *array, const char *input, py_loan *loan, tenon_tensor *tensor);
 void py_give_back(py_loan *loan);
+
+/* One of the model's inputs or outputs, as Python sees it. */
+typedef struct {
+    int parts; /* how many tensors: 1, or 2 for a sequence, or 3 for an optional */
+    size_t name_length;
+    bool holds_tensor; /* of an optional, which otherwise holds a sequence */
+} py_port;
+
+/* The port that starts at the first of these tensors. */
+py_port py_find_port(const tenon_tensor_info *tensors, int available);
+/* As py_borrow, for a port of several parts. It fills a loan and a tensor for each, or for none. */
+bool py_pack_port(py_state *state, py_port port, const tenon_tensor_info *info, const char *name, PyObject *value,
+                  py_loan *loans, tenon_tensor *tensors);
+/* Copies the elements out of such a port's parts. */
+PyObject *py_unpack_port(py_state *state, py_port port, tenon_managed_tensor *const *parts);

@@ -6,24 +6,41 @@ typedef struct {
     py_state *state;
     tenon_model *model;
     const tenon_model_info *info;
-    PyObject *input_names; /* a tuple of interned strings */
+    PyObject *input_names; /* a tuple of interned strings, one for each port */
+    py_port *ports;        /* the inputs' and then the outputs' */
+    int input_ports, output_ports;
 } model_object;
 
-PyObject *py_wrap_model(py_state *state, tenon_model *model) {
-    const tenon_model_info *info = tenon_info(model);
-    PyObject *names = PyTuple_New(info->input_count);
-    for (int i = 0; names && i < info->input_count; i++) {
-        PyObject *name = py_text(info->inputs[i].name);
+static int find_ports(const tenon_tensor_info *tensors, int count, py_port *ports) {
+    int found = 0;
+    for (int i = 0; i < count; i += ports[found++].parts) ports[found] = py_find_port(tensors + i, count - i);
+    return found;
+}
+
+static PyObject *port_names(const tenon_tensor_info *tensor, const py_port *ports, int count) {
+    PyObject *names = PyTuple_New(count);
+    for (int i = 0; names && i < count; tensor += ports[i++].parts) {
+        PyObject *name = py_text_of_length(tensor->name, ports[i].name_length);
         if (name) PyUnicode_InternInPlace(&name);
         py_set_item(&names, i, name);
     }
+    return names;
+}
+
+PyObject *py_wrap_model(py_state *state, tenon_model *model) {
+    const tenon_model_info *info = tenon_info(model);
+    py_port *ports = PyMem_Calloc((size_t)info->input_count + info->output_count + 1, sizeof *ports);
+    int inputs = ports ? find_ports(info->inputs, info->input_count, ports) : 0;
+    PyObject *names = ports ? port_names(info->inputs, ports, inputs) : PyErr_NoMemory();
     model_object *self = names ? PyObject_New(model_object, state->model_type) : NULL;
     if (!self) {
         Py_XDECREF(names);
+        PyMem_Free(ports);
         tenon_free(model);
         return NULL;
     }
-    *self = (model_object){self->ob_base, state, model, info, names};
+    int outputs = find_ports(info->outputs, info->output_count, ports + inputs);
+    *self = (model_object){self->ob_base, state, model, info, names, ports, inputs, outputs};
     return (PyObject *)self;
 }
 
@@ -31,6 +48,7 @@ static void dealloc(PyObject *object) {
     model_object *self = (model_object *)object;
     tenon_free(self->model);
     Py_DECREF(self->input_names);
+    PyMem_Free(self->ports);
     py_free_instance(object);
 }
 
@@ -53,24 +71,37 @@ static bool check_names(const model_object *self, Py_ssize_t positional, PyObjec
 static int borrow_inputs(const model_object *self, PyObject *args, PyObject *keywords, py_loan *loans,
                          tenon_tensor *inputs) {
     Py_ssize_t positional = PyTuple_Size(args);
-    for (int i = 0; i < self->info->input_count; i++) {
+    for (int i = 0, first = 0; i < self->input_ports; first += self->ports[i++].parts) {
+        const tenon_tensor_info *info = &self->info->inputs[first];
         PyObject *name = PyTuple_GetItem(self->input_names, i);
-        PyObject *array = i < positional ? PyTuple_GetItem(args, i) : keywords ? PyDict_GetItem(keywords, name) : NULL;
-        if (!array) PyErr_Format(PyExc_TypeError, "input %R is missing", name);
-        if (!array || !py_borrow(self->state, array, self->info->inputs[i].name, &loans[i], &inputs[i])) return i;
+        PyObject *value = i < positional ? PyTuple_GetItem(args, i) : keywords ? PyDict_GetItem(keywords, name) : NULL;
+        if (!value && self->ports[i].parts == 3) value = Py_None;
+        if (!value) PyErr_Format(PyExc_TypeError, "input %R is missing", name);
+        const char *text = value && self->ports[i].parts > 1 ? PyUnicode_AsUTF8AndSize(name, NULL) : info->name;
+        if (!value || !text) return first;
+        if (self->ports[i].parts == 1
+                ? !py_borrow(self->state, value, text, &loans[first], &inputs[first])
+                : !py_pack_port(self->state, self->ports[i], info, text, value, &loans[first], &inputs[first]))
+            return first;
     }
     return self->info->input_count;
 }
 
+/* Takes ownership of the port's tensors, and only releases them unless the value is `wanted`. */
+static PyObject *wrap_output(const model_object *self, py_port port, tenon_managed_tensor **parts, bool wanted) {
+    if (wanted && port.parts == 1) return py_wrap_tensor(self->state, parts[0]);
+    PyObject *value = wanted ? py_unpack_port(self->state, port, parts) : NULL;
+    for (int i = 0; i < port.parts; i++) parts[i]->deleter(parts[i]);
+    return value;
+}
+
 static PyObject *wrap_outputs(const model_object *self, tenon_managed_tensor **outputs) {
-    int count = self->info->output_count;
-    if (count == 1) return py_wrap_tensor(self->state, outputs[0]);
-    PyObject *tuple = PyTuple_New(count);
-    for (int i = 0; i < count; i++) {
-        if (tuple)
-            py_set_item(&tuple, i, py_wrap_tensor(self->state, outputs[i]));
-        else
-            outputs[i]->deleter(outputs[i]);
+    const py_port *ports = self->ports + self->input_ports;
+    if (self->output_ports == 1) return wrap_output(self, ports[0], outputs, true);
+    PyObject *tuple = PyTuple_New(self->output_ports);
+    for (int i = 0; i < self->output_ports; outputs += ports[i++].parts) {
+        PyObject *value = wrap_output(self, ports[i], outputs, tuple);
+        if (tuple) py_set_item(&tuple, i, value);
     }
     return tuple;
 }
@@ -85,7 +116,7 @@ static PyObject *run(const model_object *self, const tenon_tensor *inputs, tenon
 static PyObject *call(PyObject *object, PyObject *args, PyObject *keywords) {
     const model_object *self = (model_object *)object;
     int count = self->info->input_count;
-    if (PyTuple_Size(args) > count)
+    if (PyTuple_Size(args) > self->input_ports)
         return PyErr_Format(PyExc_TypeError, "got %zd inputs, but the model has only %R", PyTuple_Size(args),
                             self->input_names);
     if (keywords && !check_names(self, PyTuple_Size(args), keywords)) return NULL;

@@ -3,7 +3,11 @@
 
 #include <string.h>
 
-PyObject *py_text(const char *text) { return PyUnicode_DecodeUTF8(text, (Py_ssize_t)strlen(text), "surrogateescape"); }
+PyObject *py_text_of_length(const char *text, size_t length) {
+    return PyUnicode_DecodeUTF8(text, (Py_ssize_t)length, "surrogateescape");
+}
+
+PyObject *py_text(const char *text) { return py_text_of_length(text, strlen(text)); }
 
 PyObject *py_raise(PyObject *kind, const char *message) { return PyErr_Format(kind, "%s", message); }
 

@@ -6,7 +6,8 @@
 static const tenon_dtype table_type = {TENON_INT, 64, 1}, flag_type = {TENON_BOOL, 8, 1};
 
 static bool is_part(const tenon_tensor_info *tensor, const char *name, size_t length, const char *suffix, int rank) {
-    return tensor->rank == rank && strncmp(tensor->name, name, length) == 0 && strcmp(tensor->name + length, suffix) == 0;
+    return tensor->rank == rank && strncmp(tensor->name, name, length) == 0 &&
+           strcmp(tensor->name + length, suffix) == 0;
 }
 
 py_port py_find_port(const tenon_tensor_info *tensors, int available) {
@@ -17,11 +18,12 @@ py_port py_find_port(const tenon_tensor_info *tensors, int available) {
         tensors[1].shape[1].value != TENON_TABLE_COLUMNS)
         return (py_port){1, strlen(name), false};
     bool holds_tensor = available > 2 && is_part(&tensors[2], name, length, TENON_HAS_TENSOR_SUFFIX, 0);
-    bool is_optional = holds_tensor || (available > 2 && is_part(&tensors[2], name, length, TENON_HAS_SEQUENCE_SUFFIX, 0));
+    bool is_optional =
+        holds_tensor || (available > 2 && is_part(&tensors[2], name, length, TENON_HAS_SEQUENCE_SUFFIX, 0));
     return (py_port){2 + is_optional, length, holds_tensor};
 }
 
-static size_t element_size(tenon_dtype type) { return ((size_t)type.bits + 7) / 8; }
+static size_t element_size(tenon_dtype type) { return (size_t)tn_element_size(type.bits); }
 
 /* -1 unless the extents are those of a tensor. */
 static int64_t element_count(const int64_t *shape, int64_t rank) {
@@ -53,9 +55,10 @@ static tenon_managed_tensor *new_tensor(tenon_dtype type, const int64_t *shape, 
         self->shape[axis] = shape[axis];
         self->strides[axis] = element_count(shape + axis + 1, rank - axis - 1);
     }
-    self->managed = (tenon_managed_tensor){.version = {1, 0},
-                                           .deleter = delete_owned,
-                                           .dl_tensor = {data, {TENON_CPU, 0}, rank, type, self->shape, self->strides, 0}};
+    self->managed =
+        (tenon_managed_tensor){.version = {1, 0},
+                               .deleter = delete_owned,
+                               .dl_tensor = {data, {TENON_CPU, 0}, rank, type, self->shape, self->strides, 0}};
     return &self->managed;
 }
 
@@ -93,7 +96,8 @@ static bool fill_row(const char *name, const tenon_tensor *tensor, tenon_dtype t
         return false;
     }
     row[TENON_TABLE_RANK] = tensor->ndim;
-    for (int axis = 0; axis < TN_MAX_RANK; axis++) row[TENON_TABLE_EXTENTS + axis] = axis < tensor->ndim ? tensor->shape[axis] : 1;
+    for (int axis = 0; axis < TN_MAX_RANK; axis++)
+        row[TENON_TABLE_EXTENTS + axis] = axis < tensor->ndim ? tensor->shape[axis] : 1;
     return true;
 }
 
@@ -108,7 +112,8 @@ static bool pack(const char *name, tenon_dtype type, const element *elements, in
     if (!loans[0].managed) return false;
     char *end = loans[0].managed->dl_tensor.data;
     for (const element *each = elements; each < elements + count; each++)
-        if (element_count(each->tensor.shape, each->tensor.ndim)) end = copy_from_axis(end, start_of(&each->tensor), &each->tensor, 0);
+        if (element_count(each->tensor.shape, each->tensor.ndim))
+            end = copy_from_axis(end, start_of(&each->tensor), &each->tensor, 0);
     return true;
 }
 
@@ -116,8 +121,8 @@ static bool pack_arrays(py_state *state, const char *name, tenon_dtype type, PyO
     Py_ssize_t count = PyTuple_Size(arrays), borrowed = 0;
     element *elements = PyMem_Calloc((size_t)count + 1, sizeof *elements);
     if (!elements) return PyErr_NoMemory();
-    while (borrowed < count &&
-           py_borrow(state, PyTuple_GetItem(arrays, borrowed), name, &elements[borrowed].loan, &elements[borrowed].tensor))
+    while (borrowed < count && py_borrow(state, PyTuple_GetItem(arrays, borrowed), name, &elements[borrowed].loan,
+                                         &elements[borrowed].tensor))
         borrowed++;
     bool packed = borrowed == count && pack(name, type, elements, count, loans);
     while (borrowed) py_give_back(&elements[--borrowed].loan);

@@ -119,3 +119,30 @@ def assert_same(actual, expected, rtol=1e-4, atol=1e-5):
             np.testing.assert_allclose(a, e, rtol=rtol, atol=atol)
         else:
             np.testing.assert_array_equal(a, e)
+
+
+def parse(text, opset=21):
+    """A model from ONNX's text form, whose functions are in the domain `local`."""
+    return onnx.parser.parse_model(f'<ir_version: 10, opset_import: ["": {opset}, "local": 1]>\n{text}')
+
+
+def assert_same_value(actual, expected):
+    """Of a tensor, a sequence or an optional."""
+    if expected is None:
+        assert actual is None
+    elif isinstance(expected, list):
+        assert isinstance(actual, list)
+        assert_same([element.numpy() for element in actual], expected)
+    else:
+        assert_same([actual.numpy()], [expected])
+
+
+def check_runs(model, *runs):
+    """Compiles once, and compares with ONNX Runtime for each tuple of inputs."""
+    compiled, oracle = tenon.compile(model), runtime_session(model)
+    for inputs in runs:
+        feeds = {info.name: value for info, value in zip(model.graph.input, inputs, strict=True)}
+        results = compiled(*inputs)
+        for pair in zip(results if isinstance(results, tuple) else [results], oracle.run(None, feeds), strict=True):
+            assert_same_value(*pair)
+    return compiled

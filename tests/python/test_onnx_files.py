@@ -158,7 +158,7 @@ def test_nesting_is_limited(tmp_path):
         (lambda m: m.graph.sparse_initializer.add(), "sparse initializers"),
         (lambda m: setattr(m.opset_import[0], "version", 6), "opset 6, and opsets 7 to"),
         (lambda m: setattr(m.opset_import[0], "version", 99), "opset 99, and opsets 7 to"),
-        (lambda m: m.graph.input[0].type.sequence_type.SetInParent(), "input 'x0': .*only tensors"),
+        (lambda m: m.graph.input[0].type.sequence_type.SetInParent(), "input 'x0': it is not declared as a tensor"),
     ],
 )
 def test_unsound_models(spoil, message):

@@ -344,9 +344,9 @@ def test_a_branch_on_a_fixed_extent(fixed):
     g.check(y)
 
 
-def test_a_branch_on_a_symbolic_extent_is_refused():
+def test_an_output_whose_rank_depends_on_a_branch_is_refused():
     g, y = branching_on("h")
-    with pytest.raises(tenon.CompileError, match="a branch on h == 1 is not supported"):
+    with pytest.raises(tenon.CompileError, match="the rank of an output depends on the branch"):
         tenon.compile(g.model(y))
 
 

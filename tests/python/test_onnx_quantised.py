@@ -102,7 +102,9 @@ def test_quantised_convolution_by_channel():
     bias = np.arange(-4000, 4000, 1000, dtype=np.int32)
     graph = single("QLinearConv", codes(2, 5, 9, 9), F(0.02), U8(128), *weight, F(0.3), U8(99), bias, pads=[1] * 4)
     feeds = draw(graph)
-    assert_within_a_step(tenon.compile(graph.model())(**feeds).numpy(), *runtime_session(graph.model()).run(None, feeds))
+    assert_within_a_step(
+        tenon.compile(graph.model())(**feeds).numpy(), *runtime_session(graph.model()).run(None, feeds)
+    )
 
 
 X, Y, OUT = (F(0.031), U8(120)), (F(0.017), U8(90)), (F(0.043), U8(111))
@@ -122,7 +124,11 @@ CONTRIBUTED = [
     ("QLinearGlobalAveragePool", [codes("n", 5, 6, 30), *X, *OUT], {"channels_last": 1}),
     ("QGemm", [codes("n", 33), *X, stored(20, 33), scales(20), stored(20), np.int32([900] * 20)], {"transB": 1}),
     ("QGemm", [codes(33, "n"), *X, stored(33, 20), *Y, None, F(0.2), U8(99)], {"transA": 1, "alpha": 0.5}),
-    ("MatMulIntegerToFloat", [codes(2, "n", 33), stored(33, 20), F(0.1), scales(20), U8(9), stored(20), weights(20)], {}),
+    (
+        "MatMulIntegerToFloat",
+        [codes(2, "n", 33), stored(33, 20), F(0.1), scales(20), U8(9), stored(20), weights(20)],
+        {},
+    ),
     ("DynamicQuantizeMatMul", [floats("n", 33), stored(33, 20), scales(20), stored(20), weights(20)], {}),
 ]
 
@@ -132,7 +138,9 @@ def test_contributed_operators(operator, operands, attributes):
     check_contributed(operator, *operands, **attributes)
 
 
-@pytest.mark.parametrize(("bits", "zero_points"), [(4, None), (4, stored(10, 2)), (4, weights(10, 3)), (8, None), (2, None)])
+@pytest.mark.parametrize(
+    ("bits", "zero_points"), [(4, None), (4, stored(10, 2)), (4, weights(10, 3)), (8, None), (2, None)]
+)
 def test_matmul_with_packed_weights(bits, zero_points):
     operands = floats(2, "n", 40), stored(10, 3, 2 * bits), scales(10, 3), zero_points, None, weights(10)
     check_contributed("MatMulNBits", *operands, K=40, N=10, bits=bits, block_size=16)

@@ -19,7 +19,7 @@ typedef struct {
 extern const tn_onnx_operator tn_onnx_sampling[], tn_onnx_random[];
 extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
-    tn_onnx_attention[], tn_onnx_control[], tn_onnx_recurrent[], tn_onnx_sequences[], tn_onnx_recurrent[], tn_onnx_sequences[];
+    tn_onnx_attention[], tn_onnx_control[], tn_onnx_recurrent[], tn_onnx_sequences[];
 extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[];
 extern const tn_onnx_operator tn_onnx_casts[], tn_onnx_quantized[], tn_onnx_qlinear[], tn_onnx_block_weights[];
 
@@ -47,8 +47,10 @@ void tn_onnx_convert(tn_onnx_call *call, const tn_onnx_operator *row);
 tn_node tn_onnx_same_signature(tn_onnx_call *call);
 /* The first output of the standard operator `name`, with this node's attributes and other inputs. */
 tn_node tn_onnx_convert_as(tn_onnx_call *call, const char *name, const tn_node *inputs, int count);
-/* Emits a subgraph that has no inputs of its own, and returns its outputs. */
-tn_nodes tn_onnx_inline(tn_onnx_call *call, const tn_onnx_graph *subgraph);
+/* Emits a subgraph with these inputs, and returns its outputs. */
+tn_nodes tn_onnx_inline(tn_onnx_call *call, const tn_onnx_graph *subgraph, tn_nodes args);
+/* Gives up on this node, and has the rest of its graph converted twice: where `condition` holds, and where not. */
+_Noreturn void tn_onnx_fork(tn_onnx_call *call, tn_node condition);
 
 /* Inputs and outputs */
 tn_node tn_onnx_input(tn_onnx_call *call, int position);

@@ -8,10 +8,11 @@
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
 
 static const tn_onnx_operator *const families[] = {
-    tn_onnx_random,     tn_onnx_sampling,    tn_onnx_attention, tn_onnx_constants,      tn_onnx_contractions,
-    tn_onnx_control, tn_onnx_recurrent, tn_onnx_sequences,    tn_onnx_elementwise, tn_onnx_indexing,  tn_onnx_normalizations, tn_onnx_reductions,
-    tn_onnx_resampling, tn_onnx_views,       tn_onnx_windows,   tn_onnx_scatters,       tn_onnx_selections,
-    tn_onnx_casts,      tn_onnx_quantized,   tn_onnx_qlinear,   tn_onnx_block_weights,
+    tn_onnx_random,         tn_onnx_sampling,   tn_onnx_attention,  tn_onnx_constants,   tn_onnx_contractions,
+    tn_onnx_control,        tn_onnx_recurrent,  tn_onnx_sequences,  tn_onnx_elementwise, tn_onnx_indexing,
+    tn_onnx_normalizations, tn_onnx_reductions, tn_onnx_resampling, tn_onnx_views,       tn_onnx_windows,
+    tn_onnx_scatters,       tn_onnx_selections, tn_onnx_casts,      tn_onnx_quantized,   tn_onnx_qlinear,
+    tn_onnx_block_weights,
 };
 
 static const tn_onnx_operator *find_row(const char *name) {
@@ -32,9 +33,9 @@ tn_node tn_onnx_convert_as(tn_onnx_call *c, const char *name, const tn_node *inp
     return row->convert(&inner);
 }
 
-static const char *qualified_name(tn_ctx *cx, const tn_onnx_node *node) {
-    if (tn_onnx_is_standard_domain(node->domain)) return node->op_type;
-    return tn_intern(cx, tn_format(cx, "%s.%s", node->domain, node->op_type));
+static const char *qualified_name(tn_ctx *cx, const char *domain, const char *name, const char *overload) {
+    if (!tn_onnx_is_standard_domain(domain)) name = tn_format(cx, "%s.%s", domain, name);
+    return tn_intern(cx, overload ? tn_format(cx, "%s:%s", name, overload) : name);
 }
 
 static const char *operator_name(tn_ctx *cx, const tn_onnx_node *node) {

@@ -1,0 +1,1 @@
+"""What needs the `onnx` package. Importing `tenon` alone does not import it."""
