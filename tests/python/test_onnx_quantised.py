@@ -163,7 +163,9 @@ BLOCK_BYTES = {
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # random scales may be infinite or NaN
-@pytest.mark.parametrize(("elements", "name"), [(count, name) for count, sizes in BLOCK_BYTES.items() for name in sizes])
+@pytest.mark.parametrize(
+    ("elements", "name"), [(count, name) for count, sizes in BLOCK_BYTES.items() for name in sizes]
+)
 def test_gguf_blocks(elements, name):
     blocks = codes(1500 * BLOCK_BYTES[elements][name])
     check_with_reference(single("DequantizePacked", blocks, opset=29, format=f"gguf:{name}", shape=[500, 3 * elements]))

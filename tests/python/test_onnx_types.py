@@ -165,3 +165,33 @@ def test_pytorch_tensors_pass_both_ways():
     model = tenon.compile(single("Cast", floats("n", dtype="bfloat16"), to=onnx.TensorProto.FLOAT8E4M3FN).model())
     x = torch.linspace(-9, 9, 50).bfloat16()
     assert torch.equal(torch.from_dlpack(model(x)).float(), x.to(torch.float8_e4m3fn).float())
+
+
+ARITHMETIC = """
+@I.ir_module
+class Module:
+    @R.function
+    def main(x: R.Tensor(({count},), "{name}")):
+        return R.maximum(R.add(R.multiply(x, x), R.const(1, "{name}")), x)
+"""
+
+
+@pytest.mark.parametrize("name", ["float16", "bfloat16", "float8_e4m3fn", "int4"])
+def test_script_arithmetic_rounds_every_step(name, tmp_path, cli):
+    x = every_value(name)
+    path = tmp_path / "model.py"
+    path.write_text(ARITHMETIC.format(count=len(x), name=name))
+    assert_identical(
+        tenon.compile(path)(x).numpy(), np.maximum((x * x + np.array(1, name)).astype(name), x).astype(name)
+    )
+    cli("verify", path)
+
+
+def test_command_line_arrays(tmp_path, cli):
+    x = every_value("float16")
+    np.savez(tmp_path / "in.npz", x0=x)
+    onnx.save(single("Neg", floats("n", dtype=np.float16)).model(), tmp_path / "half.onnx")
+    cli("run", "half.onnx", "--inputs", "in.npz", "--output", "out.npz")
+    assert_identical(np.load(tmp_path / "out.npz")["y0_0"], -x)
+    onnx.save(single("Cast", floats("n", dtype=np.float16), to=code("bfloat16")).model(), tmp_path / "brain.onnx")
+    cli.fails("run", "brain.onnx", "--inputs", "in.npz", "--output", "other.npz", saying=["no bfloat16 arrays"])

@@ -8,7 +8,7 @@
 static const char as_stored[] =
     " BitCast Cast CastLike DequantizeLinear QuantizeLinear QLinearMatMul GatherBlockQuantized"
     " CenterCropPad Compress Concat DepthToSpace Expand Flatten Gather GatherElements GatherND Identity Pad Reshape"
-    " ReverseSequence Shape Size Slice SpaceToDepth Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze Where"
+    " ReverseSequence Shape Size Slice SpaceToDepth Split Squeeze TensorScatter Tile Transpose Trilu Unsqueeze"
     " If Loop Scan Optional OptionalGetElement OptionalHasElement SequenceConstruct SequenceInsert SequenceMap"
     " SplitToSequence ";
 /* clang-format on */
@@ -52,8 +52,10 @@ static tn_node model_for(const tn_onnx_call *c, tn_nodes given, int output) {
         return typed_like[i].input != NO_INPUT && typed_like[i].input < given.count ? given.at[typed_like[i].input]
                                                                                     : NULL;
     }
+    tn_dtype result = c->outputs.at[output].value->dtype;
     TN_EACH (input, given)
-        if (*input && tn_is_float((*input)->dtype) == tn_is_float(c->outputs.at[output].value->dtype)) return *input;
+        if (*input && !tn_is_bool((*input)->dtype) && tn_is_float((*input)->dtype) == tn_is_float(result))
+            return *input;
     return NULL;
 }
 
