@@ -33,7 +33,7 @@ static inline tn_dtype tn_with_lanes(tn_dtype type, int lanes) {
     return (tn_dtype){type.code, type.bits, (uint16_t)lanes};
 }
 /* Narrow types are for storage: an operation on them is done in the widened type, and its result rounded or wrapped. */
-static inline bool tn_is_narrow(tn_dtype type) { return type.bits && type.bits < (tn_is_float(type) ? 32 : 8); }
+static inline bool tn_is_narrow(tn_dtype type) { return type.lanes && type.bits < (tn_is_float(type) ? 32 : 8); }
 static inline tn_dtype tn_widened(tn_dtype type) {
     return tn_is_narrow(type) ? tn_with_lanes(tn_is_float(type) ? TN_F32 : TN_I32, type.lanes) : type;
 }

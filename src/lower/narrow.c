@@ -155,7 +155,7 @@ static tn_node lower(tn_rewriter *rewriter, tn_node node) {
     node = tn_rewrite_children(rewriter, node);
     if (node->kind == TN_CAST) return convert(l, node->dtype, widen(l, node->at[0]));
     if (!computes(node) || !tn_is_narrow(node->at[0]->dtype)) return node;
-    tn_node operands[3];
+    tn_node operands[3] = {0};
     for (int i = 0; i < node->count; i++) operands[i] = widen(l, node->at[i]);
     if (node->kind == TN_SHIFT_LEFT || node->kind == TN_SHIFT_RIGHT)
         operands[1] = masked(l->cx, operands[1], node->dtype.bits - 1);

@@ -148,8 +148,12 @@ def test_matmul_with_packed_weights(bits, zero_points):
 
 @pytest.mark.parametrize(
     ("table", "zero_points", "bits"),
-    [(stored(9, 24), None, 4), (stored(9, 24), stored(9, 2), 4), (stored(9, 48), stored(9, 3), 8)]
-    + [(stored(9, 40).astype("int4"), stored(9, 3).astype("int4"), 4)],
+    [
+        (stored(9, 24), None, 4),
+        (stored(9, 24), stored(9, 2), 4),
+        (stored(9, 48), stored(9, 3), 8),
+        (stored(9, 40).astype("int4"), stored(9, 3).astype("int4"), 4),
+    ],
 )
 def test_gather_from_packed_weights(table, zero_points, bits):
     operands = table, integers("n", 2), scales(9, 3), zero_points

@@ -37,10 +37,15 @@ static const struct {
 
 static bool is_narrow(tn_node value) { return value && tn_is_tensor(value) && tn_is_narrow(value->dtype); }
 
-static bool widens(const tn_onnx_call *c, const tn_onnx_operator *row) {
+/* Any other node calls a function, whose body is converted node by node. */
+static bool is_operator(const tn_onnx_node *node) {
+    return tn_onnx_is_standard_domain(node->domain) || strcmp(node->domain, "com.microsoft") == 0;
+}
+
+static bool widens(const tn_onnx_call *c) {
     bool has_narrow = false;
     TN_EACH (input, c->inputs) has_narrow = has_narrow || is_narrow(input->value);
-    if (!has_narrow || !row->name) return false;
+    if (!has_narrow || !is_operator(c->node)) return false;
     return !strstr(as_stored, tn_format(c->cx, " %s ", c->node->op_type));
 }
 
@@ -71,7 +76,7 @@ static void round_output(tn_onnx_call *c, int output, tn_dtype type) {
 }
 
 void tn_onnx_convert_widened(tn_onnx_call *c, const tn_onnx_operator *row) {
-    if (!widens(c, row)) {
+    if (!widens(c)) {
         tn_onnx_yield(c, 0, row->convert(c));
         return;
     }
