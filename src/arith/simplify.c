@@ -1,6 +1,6 @@
 #include "arith/poly.h"
 
-enum { TYPICAL_SIZE = 64 };
+enum { TYPICAL_SIZE = 64, LARGE_SIZE = 4096 };
 
 static bool is_index(tn_node node) { return !tn_is_tensor(node) && tn_dtype_equal(node->dtype, TN_I64); }
 
@@ -137,3 +137,11 @@ int64_t tn_value_at_size(tn_ctx *cx, tn_node expr, int64_t size) {
 }
 
 int64_t tn_likely(tn_ctx *cx, tn_node expr) { return tn_value_at_size(cx, expr, TYPICAL_SIZE); }
+
+double tn_likely_count(tn_ctx *cx, tn_node type) {
+    double count = 1;
+    TN_EACH (extent, *type)
+        count *= (double)((*extent)->kind == TN_INT ? (*extent)->imm.i
+                                                    : tn_max64(tn_value_at_size(cx, *extent, LARGE_SIZE), 2));
+    return count;
+}

@@ -23,3 +23,5 @@ tn_node tn_stride(tn_ctx *cx, tn_node expr, tn_node var);
  * dimension is `size`, or a typical size, loop variables are 0, and each element of a tensor holds its position. */
 int64_t tn_value_at_size(tn_ctx *cx, tn_node expr, int64_t size);
 int64_t tn_likely(tn_ctx *cx, tn_node expr);
+/* The number of elements of a tensor type, at sizes large enough to outlast a network's strides. */
+double tn_likely_count(tn_ctx *cx, tn_node type);

@@ -54,12 +54,19 @@ static bool is_dense(tn_node value, const tn_storage *storage) {
     return !storage->fill;
 }
 
+static bool reduces(const tn_value *root) {
+    TN_EACH (member, root->members)
+        if ((*member)->class == TN_REDUCTION) return true;
+    return false;
+}
+
 static void choose_order(fuser *f, const tn_value *root, tn_kernel dense, tn_storage *storage) {
     bool *constant = TN_NEW(f->cx, bool, (size_t)dense.args.count + 1);
     for (int i = 0; i < dense.args.count; i++)
         constant[i] = dense.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, dense.args.at[i]);
-    if (root->class != TN_RESULT && root->class != TN_PROGRAM)
-        tn_preferred_layout(f->cx, dense.func, constant, storage->order);
+    bool is_returned = root->class == TN_RESULT; /* then only a reduction gains enough to pay for a transposing copy */
+    TN_EACH (user, root->users) is_returned = is_returned || ((*user)->class == TN_RESULT && !reduces(root));
+    if (!is_returned && root->class != TN_PROGRAM) tn_preferred_layout(f->cx, dense.func, constant, storage->order);
 }
 
 /* Views are not named, unless the kernel is nothing else. */

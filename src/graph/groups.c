@@ -6,6 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "strategy/nest.h"
+
 enum { MAX_MEMBERS = 48, MAX_VIEW_DEPTH = 12 };
 
 static bool reads_only_by_position(tn_ctx *cx, tn_node element) {
@@ -175,11 +177,10 @@ static void grow_forwards(tn_ctx *cx, tn_value *anchor) {
 }
 
 static bool reads_repeatedly(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
-    double reads = (double)tn_likely(cx, tn_element_count(cx, user->var->type)) * loads_of(cx, user, operand).count;
-    for (int i = 1; user->class == TN_REDUCTION && i < user->element->count; i++)
-        reads *= (double)tn_likely(cx, user->element->at[i]->extent);
+    double reads = tn_likely_count(cx, user->var->type) * loads_of(cx, user, operand).count;
+    if (user->class == TN_REDUCTION) reads *= tn_likely_count(cx, tn_space_of(cx, tn_reduce_axes(cx, user->element)));
     bool multiplies = user->class == TN_REDUCTION && tn_reduce_value(user->element)->kind != TN_LOAD;
-    return multiplies || reads > (double)tn_likely(cx, tn_element_count(cx, operand->var->type));
+    return multiplies || reads > tn_likely_count(cx, operand->var->type);
 }
 
 static bool is_opaque(const tn_value *v) { return v->class == TN_PROGRAM || v->class == TN_STATEMENT; }

@@ -1,6 +1,8 @@
 /* One block for each operator, with a temporary between them, and then blocks that fill the result's halo. */
 #include "graph/kernel.h"
 
+#include "graph/extents.h"
+
 tn_storage tn_dense_storage(tn_node tensor) {
     tn_storage storage = {.tensor = tensor};
     for (int axis = 0; axis < tn_rank(tensor); axis++) storage.order[axis] = axis;
@@ -124,25 +126,25 @@ static tn_node fill_halo(tn_ctx *cx, tn_node value, const tn_storage *storage, t
     return blocks;
 }
 
-static tn_node make_function(tn_ctx *cx, const builder *b, tn_node result, tn_node body) {
-    tn_nodes params = {0};
-    TN_EACH (param, b->params) TN_PUSH(cx, params, *param);
-    TN_PUSH(cx, params, result);
-    return tn_tensor_func(cx, "kernel", tn_list(cx, params.at, params.count), tn_list(cx, NULL, 0), body);
-}
-
-/* Passes the sizes that no parameter's shape shows. */
-static void pass_hidden_sizes(tn_ctx *cx, builder *b, tn_node result, tn_node body) {
-    tn_node func = make_function(cx, b, result, body);
-    tn_size_sources shown = tn_implicit_sizes(cx, func);
-    tn_nodes vars = tn_free_vars(cx, func);
+/* Adds, before the result, a parameter for each size that no parameter's shape shows. */
+static tn_kernel finish_kernel(tn_ctx *cx, builder b, tn_node result, tn_node body) {
+    TN_PUSH(cx, b.params, result);
+    tn_renaming named = tn_name_extents(
+        cx, tn_tensor_func(cx, "kernel", tn_list(cx, b.params.at, b.params.count), tn_list(cx, NULL, 0), body));
+    tn_size_sources shown = tn_implicit_sizes(cx, named.func);
+    tn_nodes vars = tn_free_vars(cx, named.func), params = {0};
+    TN_EACH (param, *tn_func_params(named.func)) TN_PUSH(cx, params, *param);
+    result = params.at[--params.count];
     TN_EACH (var, vars) {
         bool hidden = !tn_is_tensor(*var);
         TN_EACH (source, shown) hidden = hidden && source->size != *var;
         if (!hidden) continue;
-        TN_PUSH(cx, b->params, *var);
-        TN_PUSH(cx, b->args, *var);
+        tn_node meaning = tn_map_get(&named.meanings, *var);
+        TN_PUSH(cx, params, *var);
+        TN_PUSH(cx, b.args, meaning ? meaning : *var);
     }
+    TN_PUSH(cx, params, result);
+    return (tn_kernel){tn_with_child(cx, named.func, 0, tn_list(cx, params.at, params.count)), b.args};
 }
 
 tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *storage) {
@@ -165,6 +167,5 @@ tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored
     }
     tn_node body = TN_SEQ_OF(cx, tn_seq(cx, allocations.at, allocations.count), tn_seq(cx, blocks.at, blocks.count),
                              fill_halo(cx, root->var, storage, result));
-    pass_hidden_sizes(cx, &b, result, body);
-    return (tn_kernel){make_function(cx, &b, result, body), b.args};
+    return finish_kernel(cx, b, result, body);
 }

@@ -8,7 +8,7 @@ enum { ALIGNMENT = 64 };
 typedef struct {
     tn_place place;
     tn_node size;
-    int64_t likely_size;
+    double likely_size;
     int region;
 } slot;
 typedef TN_ARRAY(slot *) slots;
@@ -21,12 +21,11 @@ typedef struct {
 
 /* Takes the tightest fit, or else the largest, which grows unless its region has passed. Of equals it takes the last
  * freed, whose memory is warm. */
-static slot *take_free_slot(planner *p, tn_node bytes) {
-    int64_t needed = tn_likely(p->cx, bytes);
+static slot *take_free_slot(planner *p, tn_node bytes, double needed) {
     int best = -1;
     for (int i = 0; i < p->free.count; i++) {
         const slot *candidate = p->free.at[i];
-        int64_t size = candidate->likely_size, best_size = best < 0 ? -1 : p->free.at[best]->likely_size;
+        double size = candidate->likely_size, best_size = best < 0 ? -1 : p->free.at[best]->likely_size;
         if (best_size < needed ? size < best_size : size < needed || size > best_size) continue;
         if (candidate->region == p->plan.workspaces.count || tn_prove(p->cx, tn_le(p->cx, bytes, candidate->size)))
             best = i;
@@ -48,14 +47,15 @@ static void place_tensor(planner *p, tn_node var) {
     tn_ctx *cx = p->cx;
     tn_node alignment = tn_int(cx, ALIGNMENT);
     tn_node bytes = tn_simplify(cx, tn_mul(cx, tn_ceil_div(cx, tn_byte_count(cx, var->type), alignment), alignment));
-    slot *home = take_free_slot(p, bytes);
+    double likely_size = tn_likely_count(cx, var->type) * tn_dtype_size(var->dtype);
+    slot *home = take_free_slot(p, bytes, likely_size);
     if (!home) {
         home = TN_NEW(cx, slot, 1);
         *home = (slot){.size = bytes, .region = p->plan.workspaces.count};
         TN_PUSH(cx, p->in_region, home);
     }
     home->size = at_least(cx, home->size, bytes);
-    home->likely_size = tn_max64(home->likely_size, tn_likely(cx, bytes));
+    if (likely_size > home->likely_size) home->likely_size = likely_size;
     tn_map_put(cx, &p->plan.places, var, home);
 }
 
