@@ -26,7 +26,7 @@ static inline bool tn_dtype_equal(tn_dtype a, tn_dtype b) {
 }
 static inline bool tn_is_float(tn_dtype type) { return type.code >= TN_CODE_FLOAT && type.code != TN_CODE_BOOL; }
 static inline bool tn_is_bool(tn_dtype type) { return type.code == TN_CODE_BOOL; }
-static inline bool tn_is_signed(tn_dtype type) { return type.code == TN_CODE_INT && type.bits; }
+static inline bool tn_is_signed(tn_dtype type) { return type.code == TN_CODE_INT && type.bits > 1; }
 static inline bool tn_is_integer(tn_dtype type) { return tn_is_signed(type) || type.code == TN_CODE_UINT; }
 static inline int tn_dtype_size(tn_dtype type) { return (type.bits + 7) / 8 * type.lanes; }
 static inline tn_dtype tn_with_lanes(tn_dtype type, int lanes) {
