@@ -24,10 +24,15 @@ static tn_node rename_node(tn_rewriter *rewriter, tn_node node) {
         tn_map_put(cx, &n->result.meanings, size, tn_simplify(cx, tn_add(cx, node, offset)));
         return tn_sub(cx, size, offset);
     }
-    if (node->kind != TN_VAR) return tn_rewrite_children(rewriter, node);
+    if (node->kind != TN_VAR) {
+        tn_node renamed = tn_rewrite_children(rewriter, node);
+        return renamed != node && tn_has_flag(node, TN_EXPR) && tn_dtype_equal(node->dtype, TN_I64)
+                   ? tn_simplify(cx, renamed)
+                   : renamed;
+    }
     struct tn_node_data header = *node;
-    header.type = tn_simplify(cx, tn_rewrite_node(rewriter, node->type));
-    header.extent = tn_simplify(cx, tn_rewrite_node(rewriter, node->extent));
+    header.type = tn_rewrite_node(rewriter, node->type);
+    header.extent = tn_rewrite_node(rewriter, node->extent);
     return header.type == node->type && header.extent == node->extent ? node : tn_make(cx, &header, NULL, 0);
 }
 
@@ -44,6 +49,6 @@ tn_renaming tn_name_extents(tn_ctx *cx, tn_node func) {
     TN_EACH (var, vars)
         if (tn_is_tensor(*var) && holds_only_sizes(cx, sizes, (*var)->type))
             TN_EACH (extent, *(*var)->type) note_extent(cx, &n, *extent);
-    if (n.offsets.count) n.result.func = tn_simplify(cx, tn_rewrite(cx, func, rename_node, &n));
+    if (n.offsets.count) n.result.func = tn_rewrite(cx, func, rename_node, &n);
     return n.result;
 }

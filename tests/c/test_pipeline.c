@@ -366,6 +366,8 @@ static void check_example(tn_ctx *cx, void *state) {
     for (tn_stage stage = TN_STAGE_GRAPH; stage <= TN_STAGE_LOWERED; stage++) {
         cx->where = tn_format(cx, "%s, %s stage", target.name, stages[stage]);
         module = tn_run_passes(cx, module, &target, stage - 1, stage);
+        if (stage == TN_STAGE_TENSOR && tn_collect(cx, module, TN_BLOCK).count)
+            tn_fail(cx, "a kernel was left unscheduled");
         tn_expect_round_trip(cx, module);
         tn_node found = tn_interpret(cx, module, "main", e->inputs.at, e->inputs.count);
         for (int i = 0; i < expected->count; i++)
