@@ -189,7 +189,8 @@ DYNAMIC: dict[str, DynamicModel] = {
         ),
         DynamicModel("vit", standardised_pictures, ((1, 224, 224), (2, 224, 224), (3, 224, 224))),
         DynamicModel("vit-traced", standardised_pictures, ((1, 224, 224), (1, 160, 272), (3, 96, 96))),
-        *from_both_exporters(DynamicModel("ssdlite-seeded", detector_inputs, ((320, 320), (375, 500), (201, 150)))),
+        # The default exporter stops at a branch on data in torchvision's batched_nms.
+        DynamicModel("ssdlite-seeded-traced", detector_inputs, ((320, 320), (375, 500), (201, 150))),
         *from_both_exporters(DynamicModel("lstm-seeded", lstm_inputs, ((1, 100), (8, 33), (32, 7)))),
         DynamicModel("piper", piper_inputs, ((12,), (28,), (59,)), (samples.VOICES, samples.VOICE)),
         DynamicModel(
