@@ -29,7 +29,7 @@ EXCLUSIONS = {
     r"test_logsoftmax_small_log_probability_float(32|64)_.*_expanded.*": (
         "The stored outputs are more exact than the expanded graphs can be."
     ),
-    r"test_dft_inverse(_opset19)?": "The stored outputs hold rounding errors above the tolerance.",
+    r"test_dft_inverse(_opset19)?": "A right answer is outside the tolerance of the stored outputs.",
 }
 RANDOM_OPERATORS = {
     "Bernoulli",
