@@ -20,7 +20,7 @@ def check(first, count):
 
 
 def test_a_few_graphs():
-    check(0, 120)
+    check(0, 100)
 
 
 @pytest.mark.long

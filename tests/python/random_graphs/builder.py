@@ -11,8 +11,7 @@ from random_graphs.values import ONE, PRECISIONS, RUNS, Rounding, Value, fixed, 
 OPSETS = [7, 9, 10, 11, 12, 13, 13, 14, 16, 17, 17, 18, 18, 19, 20, 21, 21, 22, 23, 24, 25, 26, 27, 28, 29]
 # Around the widths of vectors and tiles.
 EXTENTS = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 48, 64, 65, 96, 100, 131, 259]
-FLOATS = [np.float32] * 12 + [np.float64] * 2
-NARROW_FLOATS = [np.float16, ml_dtypes.bfloat16]
+FLOATS = [np.float32] * 12 + [np.float64] * 2 + [np.float16] * 2 + [ml_dtypes.bfloat16]
 INTEGERS = [np.int64, np.int64, np.int32, np.int32, np.int16, np.int8, np.uint8, np.uint16, np.uint32, np.uint64]
 DTYPES = {"f": FLOATS, "i": INTEGERS, "b": [np.bool_]}
 

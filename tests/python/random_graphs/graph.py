@@ -14,6 +14,7 @@ from random_graphs.values import (
     difference,
     has_few_bits,
     magnitudes,
+    mirrored,
     shake,
 )
 
@@ -93,7 +94,7 @@ class Graph:
         types = self.checked_types(model)
 
         answers = {}
-        for oracle in oracles(model, max((value.size for value in operands), default=0)):
+        for oracle in oracles(model, operands):
             runs = [oracle({value.name: value.arrays[run] for value in operands}) for run in RUNS]
             if None not in runs:
                 outputs = [[np.asarray(array) for array in arrays] for arrays in zip(*runs, strict=True)]
@@ -152,6 +153,11 @@ class Graph:
             for value, array in zip(results, outputs, strict=True):
                 value.shaken.append(shake(self.random, np.asarray(array), own.rounding, floor))
                 require(not difference(value.shaken[run], value.arrays[run], value.precision.tolerance / MARGIN))
+            if not all(x.exact for x in operands):  # the edge of a domain, as for a root, shows from one side only
+                outputs = oracle({x.name: mirrored(x.shaken[run], x.arrays[run]) for x in operands})
+                require(outputs is not None)
+                for value, array in zip(results, outputs, strict=True):
+                    require(not difference(np.asarray(array), value.arrays[run], value.precision.tolerance / MARGIN))
 
     def finish(self):
         """The model, its inputs and its outputs: every result that nothing reads, and a few of the others."""

@@ -1,6 +1,7 @@
 """ONNX Runtime with its optimiser off, and ONNX's reference evaluator. Each runs one step of a graph at a time, so that
 one's fault in one operator and the other's in the next do not add up to an answer that neither has right."""
 
+import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
 
@@ -13,14 +14,54 @@ SLOW_IN_REFERENCE = {
 }
 SMALL = 300
 # Given float64, an oracle or the specification still rounds to float32 within these.
-ROUND_TO_FLOAT32 = {"Erf", "Gelu", "GroupNormalization", "LayerNormalization", "Resize", "RMSNormalization"}
+ROUND_TO_FLOAT32 = {
+    "Erf",
+    "Gelu",
+    "GroupNormalization",
+    "HardSwish",
+    "LayerNormalization",
+    "Resize",
+    "RMSNormalization",
+}
 
 
-def oracles(model, size):
+def wrong_in_reference(node, opset):
+    """Where ONNX Runtime lacks a type, its answer would stand unopposed."""
+    if node.op_type in ("Softmax", "LogSoftmax", "Hardmax"):
+        return opset < 13  # it does not flatten the input to a matrix
+    if node.op_type == "BatchNormalization":
+        return opset < 14  # it trains
+    if node.op_type in ("RNN", "GRU", "LSTM", "Loop"):
+        return True  # it ignores sequence_lens and clip, and concatenates what a loop should stack
+    groups = next((attribute.i for attribute in node.attribute if attribute.name == "group"), 1)
+    return node.op_type == "ConvTranspose" and groups > 1  # it mixes up the groups' biases and channels
+
+
+def all_nodes(graph):
+    for node in graph.node:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g)
+
+
+def oldest_runtime_session(model):
+    """ONNX Runtime refuses the newest opsets, but an operator means the same since its last change."""
+    older = onnx.ModelProto.FromString(model.SerializeToString())
+    opset = older.opset_import[0]
+    changes = [onnx.defs.get_schema(node.op_type, opset.version).since_version for node in all_nodes(model.graph)]
+    opset.version = max(7, *changes)
+    return runtime_session(older)
+
+
+def oracles(model, operands):
     """For each oracle that accepts the model, a function from its inputs to its outputs or None."""
     onnxruntime.set_default_logger_severity(4)
-    makers = [runtime_session]
-    if size <= SMALL or not any(node.op_type in SLOW_IN_REFERENCE for node in model.graph.node):
+    nodes, opset = list(all_nodes(model.graph)), model.opset_import[0].version
+    operators = {node.op_type for node in nodes}
+    crashes = "Einsum" in operators and not all(value.filled for value in operands)  # it divides by an extent
+    slow = operators & SLOW_IN_REFERENCE and any(value.size > SMALL for value in operands)
+    makers = [] if crashes else [oldest_runtime_session]
+    if not slow and not any(wrong_in_reference(node, opset) for node in nodes):
         makers.append(ReferenceEvaluator)
     sessions = [attempt(make, model) for make in makers]
     return [lambda feeds, session=session: run(session, feeds) for session in sessions if session]

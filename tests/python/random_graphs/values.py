@@ -109,6 +109,14 @@ def shake(random, array, rounding, floor=0.0):
     return np.where(shaken == 0, np.copysign(0, noise), shaken).astype(array.dtype)
 
 
+def mirrored(shaken, array):
+    """As far from `array` as `shaken`, on the other side."""
+    if array.dtype not in PRECISIONS:
+        return array
+    wide = array.astype(np.float64)
+    return np.where(np.isfinite(wide), 2 * wide - shaken.astype(np.float64), wide).astype(array.dtype)
+
+
 def difference(actual, expected, tolerance):
     """What differs, or None. An element near zero may be off by a tenth of what a typical one may."""
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):

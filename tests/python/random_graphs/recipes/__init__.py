@@ -6,13 +6,20 @@ import numpy as np
 
 from random_graphs.builder import Builder
 from random_graphs.graph import Unfit
-from random_graphs.recipes import elementwise, indexing, movement, products, reductions, windows
+from random_graphs.recipes import (
+    control,
+    elementwise,
+    indexing,
+    movement,
+    products,
+    quantised,
+    reductions,
+    selection,
+    windows,
+)
 
-RECIPES = {
-    recipe: weight
-    for family in (elementwise, indexing, movement, products, reductions, windows)
-    for recipe, weight in family.RECIPES.items()
-}
+FAMILIES = [control, elementwise, indexing, movement, products, quantised, reductions, selection, windows]
+RECIPES = {recipe: weight for family in FAMILIES for recipe, weight in family.RECIPES.items()}
 ATTEMPTS = 20  # for each step
 
 

@@ -6,9 +6,9 @@ from random_graphs.builder import DTYPES, kind
 from random_graphs.graph import element_type, require
 from random_graphs.values import ONE, PRECISIONS, RUNS
 
-SMOOTH = ["Exp", "Sqrt", "Reciprocal", "Softsign", "Sinh", "Cosh", "Asinh", "Tan", "Expm1", "Log1p"]
+SMOOTH = ["Exp", "Sqrt", "Reciprocal", "Softsign", "Sinh", "Cosh", "Asinh", "Tan", "Expm1", "Log1p", "Asin", "Atan"]
 # Near their zeros, these are computed as differences.
-CANCELLING = ["Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Softplus", "Mish", "HardSwish", "Acosh", "Atanh"]
+CANCELLING = ["Log", "Sin", "Cos", "Tanh", "Sigmoid", "Erf", "Softplus", "Mish", "HardSwish", "Acos", "Acosh", "Atanh"]
 ACTIVATIONS = {
     "Celu": {"alpha": [0.5, 2.0]},
     "Elu": {"alpha": [0.5, 2.0]},

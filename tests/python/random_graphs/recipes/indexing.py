@@ -41,6 +41,42 @@ def gather_nd(g):
     g.add("GatherND", x, g.given(at), batch_dims=batch or None)
 
 
+def scatter(g, operator, x, at, updates, **attributes):
+    reduction = g.maybe("add", "mul", *(["max", "min"] if g.opset >= 18 else [])) if x.dtype != np.bool_ else None
+    require(reduction not in ("max", "min") or x.finite)
+    add = g.sum if reduction in ("add", "mul") else g.add
+    add(operator, x, at(distinct=reduction in (None, "mul")), updates, reduction=reduction, **attributes)
+
+
+def scatter_elements(g):
+    """Without a reduction, the indices along the axis have to be distinct."""
+    x = g.pick(ranks=ANY_RANK, filled=True)
+    axis = g.between(0, x.rank - 1)
+    count = g.between(1, min(x.dims[axis]))
+    dims = [*x.dims[:axis], *fixed(count), *x.dims[axis + 1 :]]
+
+    def at(distinct):
+        if not distinct:
+            return indices(g, dims, x.dims[axis])
+        orders = [g.random.random(array.shape).argsort(axis) for array in x.arrays]
+        return g.input([np.take(order, range(count), axis) for order in orders])
+
+    scatter(g, "ScatterElements" if g.opset >= 11 else "Scatter", x, at, g.fresh(dims, x.dtype), axis=axis)
+
+
+def scatter_nd(g):
+    x = g.pick(ranks=ANY_RANK, filled=True)
+    depth = g.between(1, x.rank)
+    bounds = [min(dim) for dim in x.dims[:depth]]
+    count = g.extent(min(np.prod(bounds), 33))
+
+    def at(distinct):
+        places = [g.random.choice(np.prod(bounds), count, replace=not distinct) for _ in RUNS]
+        return g.given([np.stack(np.unravel_index(flat, bounds), -1) for flat in places])
+
+    scatter(g, "ScatterND", x, at, g.fresh([*fixed(count), *x.dims[depth:]], x.dtype))
+
+
 def one_hot(g):
     depth, rank = g.extent(33), g.between(1, 3)
     at = indices(g, [g.dim(9) for _ in range(rank)], (depth + 1, depth + 1), np.int64)
@@ -56,4 +92,13 @@ def eye(g):
     g.add("EyeLike", g.pick("fi", [2]), k=g.maybe(g.between(-3, 3)))
 
 
-RECIPES = {gather: 4, gather_elements: 1.2, gather_nd: 1, one_hot: 0.5, triangle: 1, eye: 0.2}
+RECIPES = {
+    gather: 4,
+    gather_elements: 1.2,
+    gather_nd: 1,
+    scatter_elements: 1.2,
+    scatter_nd: 1.2,
+    one_hot: 0.5,
+    triangle: 1,
+    eye: 0.2,
+}

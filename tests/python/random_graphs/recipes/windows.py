@@ -116,7 +116,7 @@ def resize(g):
     if mode == "nearest" or g.chance(0.5):
         scales = [g.one_of([1, 2, 2, 4, 0.5]) for _ in x.dims[2:]]
         require(all(scale >= 1 or dim[0] % 2 == dim[1] % 2 == 0 for scale, dim in zip(scales, x.dims[2:], strict=True)))
-        target = [g.constant([1, 1, *scales], np.float32)]
+        target = [g.setting([1, 1, *scales], np.float32)]
     else:
         target = [nothing, g.extents([*x.dims[:2], *fixed(*(g.between(2, 24) for _ in x.dims[2:]))])]
     (g.add if mode == "nearest" else g.sum)("Resize", x, nothing, *target, **attributes)
