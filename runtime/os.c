@@ -141,6 +141,18 @@ bool tn_start_thread(void *(*body)(void *), void *arg) {
     return started;
 }
 
+/* glibc gives freed memory back to the kernel, to be faulted in again, once there is twice as much as the largest block
+ * freed so far, up to a limit. */
+void tn_expect_reuse(size_t size) {
+    static const size_t least = (size_t)128 << 10, most = (size_t)31 << 20;
+    static atomic_size_t expected;
+    if (size > most) size = most;
+    if (size < least || size <= atomic_load_explicit(&expected, memory_order_relaxed)) return;
+    atomic_store_explicit(&expected, size, memory_order_relaxed);
+    void *volatile block = malloc(size);
+    free(block);
+}
+
 int tn_current_cpu(void) { return sched_getcpu(); }
 
 void tn_avoid_cpus(const atomic_int *cpus, int count) {

@@ -18,6 +18,9 @@ void *tn_alloc_pages(size_t size);
 /* Asks for huge pages wherever they fit in this memory, which saves faults when it is first written. */
 void tn_prefer_huge_pages(void *memory, size_t size);
 
+/* Says that about this much will be allocated and freed again and again, so malloc should keep it. */
+void tn_expect_reuse(size_t size);
+
 /* Starts a thread that never ends and takes no signal meant for the process. False if it cannot. */
 bool tn_start_thread(void *(*body)(void *), void *arg);
 int tn_current_cpu(void);

@@ -68,6 +68,7 @@ void *tn_rt_output(tn_call *call, int32_t index, const int64_t *shape) {
     }
     const tenon_tensor_info *info = &tenon_description.outputs[index];
     const int64_t bytes = tn_tensor_bytes(info, shape);
+    call->output_bytes += bytes > 0 ? (size_t)bytes : 0;
     free(call->new_outputs[index]);
     call->new_outputs[index] = bytes < 0 ? NULL : new_tensor(info, shape, (size_t)bytes);
     if (call->new_outputs[index]) return call->new_outputs[index]->dl_tensor.data;
@@ -108,6 +109,7 @@ int32_t tn_rt_step(tn_call *call, int32_t step, int64_t flops, int64_t bytes) {
 static tenon_status enter(tn_call *call) {
     if (call->request->profile) call->step_start = tn_nanoseconds();
     bool complete = tenon_entry(call, call->inputs, call->sizes) == 0;
+    tn_expect_reuse(call->output_bytes);
     if (call->refusal && call->refused_by)
         return tn_report(call->error, TENON_VALUE_ERROR, "%s: %s", call->refused_by, call->refusal);
     if (call->refusal) return tn_report(call->error, TENON_VALUE_ERROR, "%s", call->refusal);

@@ -22,6 +22,7 @@ struct tn_call {
     tn_error *error;
     /* A failure that generated code reported, on any thread. */
     _Atomic(const char *) refusal;
+    size_t output_bytes;
     const char *refused_by; /* the origin of the step that refused, if it was a kernel */
 };
 
