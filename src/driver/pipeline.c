@@ -26,6 +26,7 @@ static const pass passes[] = {
     {"hoist elementwise",  TN_STAGE_GRAPH,   MODULE,      .run = tn_hoist_elementwise},
     {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales},
     {"expand composites",  TN_STAGE_FUSED,   EACH_GRAPH,  .run = tn_expand_composites},
+    {"byte products",      TN_STAGE_FUSED,   MODULE,      .run_for_target = tn_multiply_as_bytes},
     {"hoist their parts",  TN_STAGE_FUSED,   MODULE,      .run = tn_hoist_elementwise},
     {"fuse",               TN_STAGE_FUSED,   MODULE,      .run = tn_fuse_operators},
     {"schedule",           TN_STAGE_TENSOR,  MODULE,      .run_for_target = tn_schedule_kernels},

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ir/node.h"
+#include "target/target.h"
 
 /* Finds GELU, SiLU, layer normalisation and RMS normalisation where they are spelled out in arithmetic. */
 tn_node tn_recover_composites(tn_ctx *cx, tn_node module);
@@ -12,3 +13,5 @@ tn_node tn_multiply_as_integers(tn_ctx *cx, tn_node module);
 tn_node tn_fold_scales(tn_ctx *cx, tn_node module);
 /* Moves elementwise operators above reshapes and permutations, next to the operator whose epilogue they can join. */
 tn_node tn_hoist_elementwise(tn_ctx *cx, tn_node module);
+/* Runs after composites are expanded. */
+tn_node tn_multiply_as_bytes(tn_ctx *cx, tn_node module, const tn_target *target);

@@ -50,6 +50,7 @@ enum {
     X(XOR,          "bitwise_xor",  "ee",     TN_EXPR | TN_COMMUTES) \
     X(NOT,          "Not",          "e",      TN_EXPR) \
     X(DOT_PAIRS,    "dot_pairs",    "ee",     TN_EXPR)                /* int32: the products of signed halves, summed */ \
+    X(DOT_QUADS,    "dot_quads",    "ee",     TN_EXPR)                /* likewise of unsigned by signed bytes */ \
     X(SHIFT_LEFT,   "shift_left",   "ee",     TN_EXPR)                /* the count is taken modulo the width */ \
     X(SHIFT_RIGHT,  "shift_right",  "ee",     TN_EXPR) \
     X(SELECT,       "Select",       "eee",    TN_EXPR)                /* evaluates both sides */ \

@@ -46,6 +46,12 @@ static uint64_t divide(tn_kind kind, tn_dtype type, int64_t a, int64_t b) {
     return (uint64_t)(quotient ? a / b - round_down : a % b + (round_down ? b : 0));
 }
 
+static uint64_t dot_quads(uint64_t a, uint64_t b) {
+    int64_t sum = 0;
+    for (int shift = 0; shift < 32; shift += 8) sum += (int64_t)(uint8_t)(a >> shift) * (int8_t)(b >> shift);
+    return (uint64_t)sum;
+}
+
 static uint64_t integer_binary(tn_kind kind, tn_dtype type, tn_scalar left, tn_scalar right) {
     uint64_t a = (uint64_t)left.i, b = (uint64_t)right.i;
     switch (kind) {
@@ -59,6 +65,7 @@ static uint64_t integer_binary(tn_kind kind, tn_dtype type, tn_scalar left, tn_s
     case TN_XOR: return a ^ b;
     case TN_DOT_PAIRS:
         return (uint64_t)((int64_t)(int16_t)a * (int16_t)b + (int64_t)(int16_t)(a >> 16) * (int16_t)(b >> 16));
+    case TN_DOT_QUADS: return dot_quads(a, b);
     case TN_SHIFT_LEFT: return a << (b % type.bits);
     case TN_SHIFT_RIGHT: return tn_is_signed(type) ? (uint64_t)(left.i >> (b % type.bits)) : a >> (b % type.bits);
     default: return divide(kind, type, left.i, right.i);

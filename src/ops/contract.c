@@ -12,7 +12,7 @@ static int batch_rank(tn_node operand) { return (int)tn_max64(tn_rank(operand) -
 static tn_node infer_matmul(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
     tn_node a = call->at[0], b = call->at[1];
-    tn_require_one_dtype(cx, call);
+    if (!tn_arg(cx, call, "out_dtype")) tn_require_one_dtype(cx, call);
     tn_require_rank(cx, call, a, 1, TN_MAX_RANK);
     tn_require_rank(cx, call, b, 1, TN_MAX_RANK);
     tn_require_same_extent(graph, call, a, tn_rank(a) - 1, b, batch_rank(b));

@@ -26,7 +26,7 @@ static tn_node require_groups(tn_graph *graph, tn_node call) {
 static tn_node infer_conv(tn_graph *graph, tn_node call) {
     tn_ctx *cx = graph->cx;
     tn_node data = call->at[0], weight = call->at[1];
-    tn_require_one_dtype(cx, call);
+    if (!tn_arg(cx, call, "out_dtype")) tn_require_one_dtype(cx, call);
     tn_window window = window_of(cx, call);
     tn_node channels = tn_mul(cx, tn_dim(weight, 1), require_groups(graph, call));
     tn_require(graph, tn_eq(cx, tn_dim(data, 1), channels), "%s with the weight %s needs %s channels, but got %s",

@@ -40,32 +40,38 @@ static bool assign_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side
     return c->constant_right || tn_likely(cx, tn_point_count(cx, c->rows)) >= MIN_ROWS_TO_PACK;
 }
 
-static bool is_widened_short(tn_node factor) {
+static bool widens(tn_node factor, int bits, bool is_signed) {
     if (factor->kind != TN_CAST || !tn_dtype_equal(factor->dtype, TN_I32)) return false;
     tn_dtype source = factor->at[0]->dtype;
-    return tn_is_integer(source) && source.bits <= (tn_is_signed(source) ? 16 : 8);
+    return tn_is_integer(source) &&
+           (tn_is_signed(source) == is_signed ? source.bits <= bits : is_signed && source.bits < bits);
 }
 
-/* An int32 that holds the factor at two steps. Where those lie side by side, it comes to one load. */
-static tn_node paired(tn_ctx *cx, tn_node factor, tn_node step, tn_node pair) {
-    tn_node first = tn_mul(cx, pair, tn_int(cx, 2)), second = tn_add(cx, first, tn_int(cx, 1)), halves[2];
-    for (int i = 0; i < 2; i++) {
-        tn_node narrow =
-            tn_cast(cx, (tn_dtype){TN_CODE_UINT, 16, 1}, tn_replace(cx, factor->at[0], step, i ? second : first));
-        halves[i] = tn_cast(cx, TN_I32, narrow);
+/* An int32 that holds the factor at `count` steps. Where those lie side by side, it comes to one load. */
+static tn_node bundled(tn_ctx *cx, tn_node factor, tn_node step, tn_node bundle, int count) {
+    tn_dtype part_type = {TN_CODE_UINT, (uint8_t)(32 / count), 1};
+    tn_node zero = tn_number(cx, TN_I32, 0), whole = zero;
+    for (int i = 0; i < count; i++) {
+        tn_node position = tn_add(cx, tn_mul(cx, bundle, tn_int(cx, count)), tn_int(cx, i));
+        tn_node part = tn_cast(cx, TN_I32, tn_cast(cx, part_type, tn_replace(cx, factor->at[0], step, position)));
+        part = tn_binary(cx, TN_SHIFT_LEFT, part, tn_number(cx, TN_I32, i * part_type.bits));
+        whole = tn_or(cx, whole, tn_if_then_else(cx, tn_lt(cx, position, step->extent), part, zero));
     }
-    tn_node high = tn_binary(cx, TN_SHIFT_LEFT, halves[1], tn_number(cx, TN_I32, 16));
-    return tn_simplify(
-        cx, tn_or(cx, halves[0], tn_if_then_else(cx, tn_lt(cx, second, step->extent), high, tn_number(cx, TN_I32, 0))));
+    return tn_simplify(cx, whole);
 }
 
-static void take_steps_in_pairs(tn_ctx *cx, tn_contraction *c) {
-    tn_node step = tn_last(c->steps),
-            pair = tn_index_var(cx, "pair", tn_simplify(cx, tn_ceil_div(cx, step->extent, tn_int(cx, 2))));
-    c->left = paired(cx, c->left, step, pair);
-    c->right = paired(cx, c->right, step, pair);
-    c->steps.at[c->steps.count - 1] = pair;
-    c->product = TN_DOT_PAIRS;
+/* Takes several steps at a time where the factors are narrow integers. */
+static void use_dot_products(const tn_generator *g, tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    bool quads = g->target->has_byte_dot && widens(c->left, 8, false) && widens(c->right, 8, true);
+    if (!quads && !(widens(c->left, 16, true) && widens(c->right, 16, true))) return;
+    int count = quads ? 4 : 2;
+    tn_node step = tn_last(c->steps);
+    tn_node bundle = tn_index_var(cx, step->name, tn_simplify(cx, tn_ceil_div(cx, step->extent, tn_int(cx, count))));
+    c->left = bundled(cx, c->left, step, bundle, count);
+    c->right = bundled(cx, c->right, step, bundle, count);
+    c->steps.at[c->steps.count - 1] = bundle;
+    c->product = quads ? TN_DOT_QUADS : TN_DOT_PAIRS;
 }
 
 bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
@@ -80,7 +86,7 @@ bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
     tn_node guide = tn_dominant_load(cx, c->left, nest.axes);
     if (guide) tn_sort_axes(cx, c->steps, guide->at[1]);
     tn_merge_axes(cx, &c->steps, &c->left, &c->right);
-    if (is_widened_short(c->left) && is_widened_short(c->right)) take_steps_in_pairs(cx, c);
+    use_dot_products(g, c);
     return true;
 }
 

@@ -11,7 +11,7 @@ typedef struct {
     tn_node column;      /* the innermost axis of the right alone */
     tn_nodes batch;      /* all other axes of the result */
     tn_nodes steps;      /* the axes that are summed over */
-    tn_kind product;     /* MUL, or DOT_PAIRS once each step takes two */
+    tn_kind product;     /* MUL, or a dot product once each step takes several */
     bool constant_right;
 } tn_contraction;
 

@@ -14,13 +14,13 @@ enum { KiB = 1024, EXPECTED_CORES = 4 };
 
 /* clang-format off */
 static const tn_target machines[] = {
-    /* name       triple     cpu          features vector regs fmas latency loads fma    masks  L1        L2 */
-    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, 32 * KiB, 256 * KiB,  EXPECTED_CORES},
-    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, 32 * KiB, 512 * KiB,  EXPECTED_CORES},
-    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1280 * KiB, EXPECTED_CORES},
-    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
+    /* name       triple     cpu          features vector regs fmas latency loads fma    masks  bytes  L1        L2 */
+    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, false, 32 * KiB, 256 * KiB,  EXPECTED_CORES},
+    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  EXPECTED_CORES},
+    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  false, 32 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1280 * KiB, EXPECTED_CORES},
+    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
 };
 /* clang-format on */
 

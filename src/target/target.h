@@ -14,7 +14,8 @@ typedef struct {
     int fma_latency; /* cycles */
     int load_pipes;  /* full-width loads per cycle */
     bool has_fma;
-    bool has_masks; /* masked loads and stores cost no more than plain ones */
+    bool has_masks;    /* masked loads and stores cost no more than plain ones */
+    bool has_byte_dot; /* unsigned by signed bytes, four to a lane, without saturation */
     int l1_bytes, l2_bytes;
     int cores; /* how many threads to expect; any number works */
 } tn_target;

@@ -69,6 +69,9 @@ void tn_llvm_define(tn_llvm_function *f, tn_node var, const char *value);
 const char *tn_llvm_expr(tn_llvm_function *f, tn_node expr);
 const char *tn_llvm_typed(tn_llvm_function *f, tn_node expr); /* "i64 %v3" */
 
+/* dot.c. `sum` plus a DOT_PAIRS or DOT_QUADS. */
+const char *tn_llvm_dot(tn_llvm_function *f, tn_node dot, tn_node sum);
+
 /* memory.c */
 const char *tn_llvm_constant_address(tn_llvm_function *f, tn_node constant);
 const char *tn_llvm_address(tn_llvm_function *f, tn_node buffer, tn_dtype element, tn_node index);

@@ -157,25 +157,6 @@ static const char *shift(tn_llvm_function *f, tn_node e) {
     return instruction(f, e->kind == TN_SHIFT_LEFT ? "shl" : by_type(e->dtype, NULL, "ashr", "lshr"), e->at[0], count);
 }
 
-static const char *dot_pairs(tn_llvm_function *f, tn_node e) {
-    static const char *const by_width[] = {[1] = "sse2.pmadd.wd", [2] = "avx2.pmadd.wd", [4] = "avx512.pmaddw.d.512"};
-    tn_ctx *cx = f->cx;
-    int bytes = tn_dtype_size(e->dtype);
-    if (bytes % 16 || bytes > f->module->target->vector_bytes || !by_width[bytes / 16]) {
-        tn_node half = tn_number(cx, e->dtype, 16), low[2], high[2];
-        for (int i = 0; i < 2; i++) {
-            low[i] = tn_binary(cx, TN_SHIFT_RIGHT, tn_binary(cx, TN_SHIFT_LEFT, e->at[i], half), half);
-            high[i] = tn_binary(cx, TN_SHIFT_RIGHT, e->at[i], half);
-        }
-        return tn_llvm_expr(f, tn_add(cx, tn_mul(cx, low[0], low[1]), tn_mul(cx, high[0], high[1])));
-    }
-    const char *halves = tn_format(cx, "<%d x i16>", 2 * e->dtype.lanes), *operands[2];
-    for (int i = 0; i < 2; i++) operands[i] = tn_llvm_value(f, "bitcast %s to %s", tn_llvm_typed(f, e->at[i]), halves);
-    return tn_llvm_call(f, tn_llvm_type(cx, e->dtype), tn_format(cx, "llvm.x86.%s", by_width[bytes / 16]),
-                        tn_format(cx, "%s, %s", halves, halves),
-                        tn_format(cx, "%s %s, %s %s", halves, operands[0], halves, operands[1]));
-}
-
 static const char *select_value(tn_llvm_function *f, tn_node e) {
     const char *condition = tn_llvm_typed(f, tn_condition(e)), *then = tn_llvm_typed(f, tn_then(e));
     return tn_llvm_value(f, "select %s, %s, %s", condition, then, tn_llvm_typed(f, tn_else(e)));
@@ -258,6 +239,7 @@ static const char *compute(tn_llvm_function *f, tn_node e) {
     case TN_REINTERPRET:
         return tn_llvm_value(f, "bitcast %s to %s", tn_llvm_typed(f, e->at[0]), tn_llvm_type(cx, e->dtype));
     case TN_ADD:
+        if (e->at[1]->kind == TN_DOT_PAIRS || e->at[1]->kind == TN_DOT_QUADS) return tn_llvm_dot(f, e->at[1], e->at[0]);
         return instruction(f, tn_is_float(type) ? "fadd" : tn_is_bool(type) ? "or" : "add", e->at[0], e->at[1]);
     case TN_SUB: return instruction(f, tn_is_float(type) ? "fsub" : "sub", e->at[0], e->at[1]);
     case TN_MUL: return instruction(f, tn_is_float(type) ? "fmul" : "mul", e->at[0], e->at[1]);
@@ -275,7 +257,8 @@ static const char *compute(tn_llvm_function *f, tn_node e) {
     case TN_OR: return instruction(f, "or", e->at[0], e->at[1]);
     case TN_XOR: return instruction(f, "xor", e->at[0], e->at[1]);
     case TN_NOT: return instruction(f, "xor", e->at[0], tn_not(cx, tn_number(cx, type, 0)));
-    case TN_DOT_PAIRS: return dot_pairs(f, e);
+    case TN_DOT_PAIRS:
+    case TN_DOT_QUADS: return tn_llvm_dot(f, e, tn_number(cx, type, 0));
     case TN_SHIFT_LEFT:
     case TN_SHIFT_RIGHT: return shift(f, e);
     case TN_SELECT: return select_value(f, e);
