@@ -73,7 +73,10 @@ static tn_node window_counts(tn_graph *graph, const tn_op *sum_pool, tn_node cal
         if (tn_arg(cx, call, "count_include_pad")->imm.i) {
             axis->extent = tn_add(cx, axis->extent, tn_add(cx, axis->before, stated.at[i].after));
             axis->before = tn_int(cx, 0);
-            axis->after = tn_simplify(cx, tn_sub(cx, axis->after, stated.at[i].after));
+            /* PyTorch leaves out what ceil_mode overhangs. It has no dilated pool, and there ONNX counts it. */
+            tn_node overhang = tn_simplify(cx, tn_sub(cx, axis->after, stated.at[i].after));
+            axis->after = tn_is_int(axis->dilation, 1) ? overhang : tn_int(cx, 0);
+            axis->extent = tn_simplify(cx, tn_add(cx, axis->extent, tn_sub(cx, overhang, axis->after)));
         }
         tn_add_axis(cx, &counted, axis->extent);
         whole = tn_mul(cx, whole, axis->size);

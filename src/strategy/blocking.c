@@ -30,7 +30,7 @@ static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
     /* Where only the batch is symbolic, a tile that fits one image fits them all. */
     int64_t least = tn_value_at_size(cx, rows, 1);
     tn_tile_problem problem = {
-        .rows = least >= ENOUGH_ROWS_TO_FIT ? least : tn_min64(tn_likely(cx, rows), TYPICAL_ROWS),
+        .rows = rows->kind == TN_INT || least >= ENOUGH_ROWS_TO_FIT ? least : TYPICAL_ROWS,
         .columns = c->column->extent->kind == TN_INT ? c->column->extent->imm.i : tn_likely(cx, c->column->extent),
         .steps = tn_likely(cx, tn_point_count(cx, c->steps)),
         .row_bytes = load && c->rows.count
