@@ -31,14 +31,14 @@ static geometry random_geometry(graph_case *t) {
 }
 
 /* Where tap `tap` of the window at `place` lies in the data, or -1 if it is outside. Tells whether it is at least
- * within the padding. */
+ * within the padding, which on a dilated axis has no end. */
 static int64_t tap_position(const geometry *g, int64_t place, int64_t tap, bool *within_padding) {
     int64_t position = 0, step = 1;
     bool inside = *within_padding = true;
     for (int i = 2; i >= 0; place /= g->out[i], tap /= g->size[i], step *= g->in[i], i--) {
         int64_t at = place % g->out[i] * g->stride[i] + tap % g->size[i] * g->dilation[i] - g->before[i];
         inside = inside && at >= 0 && at < g->in[i];
-        *within_padding = *within_padding && at < g->in[i] + g->after[i];
+        *within_padding = *within_padding && (g->dilation[i] > 1 || at < g->in[i] + g->after[i]);
         position += at * step;
     }
     return inside ? position : -1;

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import pytest
 
-
 import tenon
 from onnx_support import Graph, arrays, floats
 

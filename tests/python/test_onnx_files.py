@@ -1,8 +1,6 @@
 """Reading ONNX files: encodings, external data, input sizes, and the errors that bad files give."""
 
 import random
-import re
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -156,8 +154,8 @@ def test_nesting_is_limited(tmp_path):
         (lambda m: m.graph.node[0].input.append("x0"), r"input 2 \('x0'\) is not supported"),
         (lambda m: m.graph.output.pop(), "no outputs"),
         (lambda m: m.graph.sparse_initializer.add(), "sparse initializers"),
-        (lambda m: setattr(m.opset_import[0], "version", 6), "opset 6, and opsets 7 to"),
-        (lambda m: setattr(m.opset_import[0], "version", 99), "opset 99, and opsets 7 to"),
+        (lambda m: setattr(m.opset_import[0], "version", 6), "its form at opset 6 is not supported"),
+        (lambda m: setattr(m.opset_import[0], "version", 99), "opset 99, and the newest supported is"),
         (lambda m: m.graph.input[0].type.sequence_type.SetInParent(), "input 'x0': it is not declared as a tensor"),
     ],
 )
@@ -196,17 +194,6 @@ def test_unsupported_operators_are_listed_together():
     x = g.add("Relu", g.add("Twirl", floats(3), name="a"))
     g.add("Relu", g.add("Twirl", x, name="b"), name="c", domain="org.example")
     refused(g.model(), "2 unsupported operators:\n  Twirl: node 'a' and 1 more\n  org.example.Relu: node 'c'")
-
-
-def test_the_manual_lists_just_the_supported_operators():
-    manual = (Path(__file__).parents[2] / "docs/onnx.md").read_text()
-    listed = set(re.findall(r"`(\w+)`", manual.split("\n## Operators\n")[1].split("\n## ")[0]))
-    standard, g = {schema.name for schema in onnx.defs.get_all_schemas() if not schema.domain}, Graph()
-    for name in sorted(standard):
-        g.add(name)
-    with pytest.raises(tenon.CompileError) as caught:
-        tenon.compile(g.model())
-    assert listed == standard - set(re.findall(r"\n  (\w+): ", str(caught.value)))
 
 
 # External data

@@ -111,8 +111,30 @@ int tn_onnx_standard_opset(tn_ctx *cx, tn_onnx_opsets opsets, int fallback) {
         if (tn_onnx_is_standard_domain(opset->domain)) version = tn_max64(version, opset->version);
     if (!version) version = fallback;
     if (!version) tn_fail(cx, "the model names no opset for the standard operators");
-    if (version < OLDEST_OPSET || version > NEWEST_OPSET)
-        tn_fail(cx, "the model has opset %lld, and opsets %d to %d are supported; onnx.version_converter can change it",
-                (long long)version, OLDEST_OPSET, NEWEST_OPSET);
+    if (version < 1 || version > NEWEST_OPSET)
+        tn_fail(cx, "the model has opset %lld, and the newest supported is %d; onnx.version_converter can change it",
+                (long long)version, NEWEST_OPSET);
     return (int)version;
+}
+
+void tn_onnx_require_modern_form(tn_ctx *cx, const char *name, int opset) {
+    /* The operators that took the form that they have at OLDEST_OPSET in each earlier one. */
+    static const char *const settled[OLDEST_OPSET] = {
+        [1] = " ArgMax ArgMin Constant Conv ConvTranspose DepthToSpace Flatten Gather GlobalAveragePool GlobalMaxPool"
+              " Hardmax Identity If LRN LogSoftmax Loop LpNormalization MatMul MaxPool MaxRoiPool Not RandomNormal"
+              " RandomNormalLike RandomUniform RandomUniformLike ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp"
+              " ReduceMax ReduceMean ReduceMin ReduceProd ReduceSum ReduceSumSquare Shape Size Slice Softmax Softplus"
+              " Softsign SpaceToDepth Squeeze TopK Transpose Unsqueeze ",
+        [2] = " GlobalLpPool LpPool Pad Split ",
+        [4] = " Concat ",
+        [5] = " Reshape ",
+        [6] = " Abs Cast Ceil Clip Elu Exp Floor HardSigmoid InstanceNormalization LeakyRelu Log Max Mean Min Neg"
+              " Reciprocal Relu Selu Sigmoid Sqrt Sum Tanh Tile ",
+    };
+    if (opset >= OLDEST_OPSET) return;
+    for (int version = 1; version <= opset; version++)
+        if (settled[version] && strstr(settled[version], tn_format(cx, " %s ", name))) return;
+    tn_fail(cx,
+            "its form at opset %d is not supported, only those from opset %d on; onnx.version_converter can change it",
+            opset, OLDEST_OPSET);
 }

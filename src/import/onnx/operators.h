@@ -22,3 +22,5 @@ const tn_onnx_tally *tn_onnx_tally_of(tn_ctx *cx, const tn_onnx_census *census, 
 const char *tn_onnx_describe_missing(tn_ctx *cx, const tn_onnx_census *census);
 /* The version of the standard operators, which must be supported; `fallback` if none is named. */
 int tn_onnx_standard_opset(tn_ctx *cx, tn_onnx_opsets opsets, int fallback);
+/* Refuses a standard operator of an early opset unless it has not changed since. */
+void tn_onnx_require_modern_form(tn_ctx *cx, const char *name, int opset);

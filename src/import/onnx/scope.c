@@ -213,6 +213,8 @@ static void run_converter(tn_ctx *cx, void *state) {
     enter_node(c->scope, c->node);
     if (!ready && tally->row) check_element_types(cx, c->node);
     if (!ready || !tally->use.supported) fail_with(cx, ""); /* the cause is reported elsewhere */
+    if (!tally->function && tn_onnx_is_standard_domain(c->node->domain))
+        tn_onnx_require_modern_form(cx, tally->use.name, c->opset);
     tn_onnx_convert(c, tally->function ? &function_call : tally->row);
 }
 
