@@ -135,9 +135,9 @@ tn_node tn_expand_erf(tn_formula *f, const tn_node *operands) {
 /* The exponential of a polynomial: within 3e-7 of the true value, and 5e-4 relatively until it leaves the normal
  * floats. */
 tn_node tn_expand_erfc(tn_formula *f, const tn_node *operands) {
-    static const double logarithm[] = {-1.12219473e-09, 5.64719042e-08, -1.22749424e-06, 1.50653736e-05,
-                                       -0.000114046815, 0.000536761137, -0.00137193722,  -0.000262347886,
-                                       0.0194710817,    -0.102900809,   -0.636597781,    -1.12838039};
+    static const double logarithm[] = {-8.35940872e-10, 4.30227516e-08, -9.59334898e-07, 1.2111328e-05,
+                                       -9.44278581e-05, 0.000456203736, -0.00116938225,  -0.000564071699,
+                                       0.0197253991,    -0.103013501,   -0.636574984,    -1.12838185};
     const double rounder = 0x1.8p23 + 127, underflow = 9.24; /* where the biased exponent has just reached 0 */
     tn_ctx *cx = f->cx;
     tn_node x = operands[0];
