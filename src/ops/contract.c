@@ -50,6 +50,39 @@ const tn_op tn_op_matmul = {
     .element = matmul_at,
 };
 
+/* grouped_matmul */
+
+static tn_node infer_grouped_matmul(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_node x = call->at[0], weights = call->at[1], groups = call->at[2], zero = tn_int(cx, 0);
+    tn_require_rank(cx, call, x, 2, 2);
+    tn_require_rank(cx, call, weights, 3, 3);
+    tn_require_rank(cx, call, groups, 2, 2);
+    tn_require_same_extent(graph, call, x, 1, weights, 1);
+    tn_require(graph,
+               tn_or(cx, tn_lt(cx, zero, tn_dim(weights, 0)), tn_eq(cx, tn_element_count(cx, groups->type), zero)),
+               "grouped_matmul has no matrix to choose");
+    tn_shape shape = {{tn_require_same_extent(graph, call, x, 0, groups, 0), tn_dim(groups, 1), tn_dim(weights, 2)}, 3};
+    return tn_result_type(cx, x->dtype, &shape);
+}
+
+static tn_node grouped_matmul_at(tn_ctx *cx, tn_node call, const tn_node *index) {
+    tn_node x = call->at[0], weights = call->at[1], k = tn_index_var(cx, "k", tn_dim(weights, 1));
+    tn_node group = tn_cast(cx, TN_I64, tn_load(cx, call->at[2], index));
+    tn_node exists = tn_and(cx, tn_le(cx, tn_int(cx, 0), group), tn_lt(cx, group, tn_dim(weights, 0)));
+    group = tn_check(cx, exists, group, "a group of grouped_matmul is out of range");
+    tn_node product =
+        tn_mul(cx, tn_load(cx, x, (tn_node[]){index[0], k}), tn_load(cx, weights, (tn_node[]){group, k, index[2]}));
+    return tn_reduce(cx, TN_ADD, product, &k, 1);
+}
+
+/* Each row of `x` times each of the matrices that its row of `groups` chooses. */
+const tn_op tn_op_grouped_matmul = {
+    .signature = "grouped_matmul(x: number tensor, weights: number tensor, groups: integer tensor)",
+    .infer = infer_grouped_matmul,
+    .element = grouped_matmul_at,
+};
+
 /* einsum */
 
 /* A label is a letter, or, below TN_MAX_RANK, an axis within "..." counted from its end. */

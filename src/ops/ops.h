@@ -28,7 +28,7 @@
     /* scatter.c */ \
     X(scatter_elements) X(scatter_nd) X(update_cache) \
     /* cumulative.c */ \
-    X(cumsum) X(cumprod) \
+    X(cumsum) X(cumprod) X(logcumsumexp) \
     /* sort.c */ \
     X(argsort) X(argsort_rows) \
     /* compact.c */ \
@@ -44,7 +44,7 @@
     /* dequantize_packed.c */ \
     X(dequantize_packed) \
     /* contract.c */ \
-    X(matmul) X(einsum) \
+    X(matmul) X(einsum) X(grouped_matmul) \
     /* conv.c */ \
     X(conv1d) X(conv2d) X(conv3d) X(conv1d_transpose) X(conv2d_transpose) X(conv3d_transpose) \
     /* phases.c */ \
@@ -55,9 +55,15 @@
     X(grid_sample) \
     /* regions.c */ \
     X(roi_align) X(roi_pool) \
+    /* fourier.c */ \
+    X(fft) X(frames) \
+    /* determinant.c */ \
+    X(det) \
+    /* col2im.c */ \
+    X(col2im) \
     /* pool.c */ \
     X(max_pool1d) X(max_pool2d) X(max_pool3d) X(avg_pool1d) X(avg_pool2d) X(avg_pool3d) X(sum_pool1d) X(sum_pool2d) \
-    X(sum_pool3d) \
+    X(sum_pool3d) X(argmax_pool1d) X(argmax_pool2d) X(argmax_pool3d) \
     /* normalize.c */ \
     X(softmax) X(log_softmax) X(layer_norm) X(rms_norm) X(group_norm) X(instance_norm) X(batch_norm)
 /* clang-format on */

@@ -93,19 +93,42 @@ static tn_node expand_avg_pool(tn_graph *graph, tn_node call) {
     return TN_EMIT(graph, multiply, tn_emit(graph, sum_pool, call->at, call->count - 1), scale);
 }
 
+static tn_node infer_argmax_pool(tn_graph *graph, tn_node call) {
+    tn_node type = infer_pool(graph, call), maxima = tn_arg(graph->cx, call, "maxima");
+    if (!maxima || maxima->type != type)
+        tn_fail(graph->cx, "%s needs the maxima of its windows", tn_op_name(graph->cx, call));
+    return tn_tensor_type(graph->cx, TN_I64, type->at, type->count);
+}
+
+/* The first row-major position in the data at which a window has its maximum, or a NaN. */
+static tn_node argmax_pool_at(tn_ctx *cx, tn_node call, const tn_node *index) {
+    tn_window window = stated_window(cx, call);
+    tn_shape taps = {0}, at = tn_shape_from(cx, index, 2);
+    tn_add_window_taps(cx, &window, index + 2, &taps, &at);
+    tn_node data = call->at[0], inside = tn_bool(cx, true), nowhere = tn_int(cx, INT64_MAX);
+    for (int i = 0; i < window.count; i++) {
+        tn_node position = at.at[2 + i] = tn_sub(cx, at.at[2 + i], window.at[i].before);
+        inside = tn_and(cx, inside,
+                        tn_and(cx, tn_le(cx, tn_int(cx, 0), position), tn_lt(cx, position, window.at[i].extent)));
+    }
+    tn_node x = tn_load(cx, data, at.at), found = tn_eq(cx, x, tn_load(cx, tn_arg(cx, call, "maxima"), index));
+    tn_node candidate = tn_select(cx, tn_or(cx, found, tn_ne(cx, x, x)), tn_flat_index(cx, data->type, at.at), nowhere);
+    return tn_reduce(cx, TN_MIN, tn_if_then_else(cx, inside, candidate, nowhere), taps.at, taps.count);
+}
+
 #define POOL(name, rank, elements, more_params, ...)                                                \
     const tn_op tn_op_##name##rank##d = {.signature = "nn." #name #rank "d(data: " elements         \
                                                       " tensor, pool_size: ints, " TN_WINDOW_PARAMS \
                                                       ", ceil_mode: bool = False" more_params ")",  \
-                                         .infer = infer_pool,                                       \
-                                         .expand = expand_##name,                                   \
                                          .variant = rank,                                           \
                                          __VA_ARGS__}
 
-#define POOLS(rank)                                             \
-    POOL(max_pool, rank, "number", "", .element = max_pool_at); \
-    POOL(sum_pool, rank, "number", "", .element = sum_pool_at); \
-    POOL(avg_pool, rank, "float", ", count_include_pad: bool = False", .element = NULL)
+#define POOLS(rank)                                                                                             \
+    POOL(max_pool, rank, "number", "", .infer = infer_pool, .element = max_pool_at, .expand = expand_max_pool); \
+    POOL(sum_pool, rank, "number", "", .infer = infer_pool, .element = sum_pool_at, .expand = expand_sum_pool); \
+    POOL(argmax_pool, rank, "number", ", maxima: tensor = None", .infer = infer_argmax_pool,                    \
+         .element = argmax_pool_at);                                                                            \
+    POOL(avg_pool, rank, "float", ", count_include_pad: bool = False", .infer = infer_pool, .expand = expand_avg_pool)
 
 POOLS(1);
 POOLS(2);

@@ -75,3 +75,21 @@ def test_roi_align_refuses(box, image, message):
     model = tenon.compile(single("RoiAlign", floats(1, 1, 4, 4), floats(1, 4), integers(1)).model())
     with pytest.raises(ValueError, match=message):
         model(np.zeros((1, 1, 4, 4), np.float32), np.float32([[0, 0, box, box]]), np.int64([image]))
+
+
+def test_deform_conv():
+    offset, mask = floats("n", 3 * 6 * 2, 4, 6), floats("n", 3 * 6, 4, 6)
+    attributes = {"group": 2, "offset_group": 3, "strides": [2, 1], "pads": [1, 0, 2, 1], "dilations": [1, 2]}
+    single("DeformConv", floats("n", 6, 7, 7), weights(4, 3, 3, 2), offset, weights(4), mask, **attributes).check()
+
+
+def test_col2im():
+    attributes = {"strides": [2, 1], "pads": [1, 0, 2, 1], "dilations": [1, 2]}
+    single("Col2Im", floats("n", 2 * 6, 4 * 19), [7, 20], [3, 2], **attributes).check()
+
+
+@pytest.mark.parametrize("order", [0, 1])
+def test_max_pool_indices(order):
+    with_ties = integers("n", 3, "h", "w", low=0, high=4, dtype=np.uint8)
+    attributes = {"kernel_shape": [3, 2], "strides": [2, 1], "pads": [1, 0, 1, 1], "ceil_mode": 1}
+    single("MaxPool", with_ties, outputs=2, storage_order=order, **attributes).check()

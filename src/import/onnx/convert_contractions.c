@@ -34,9 +34,28 @@ static tn_node convert_einsum(tn_onnx_call *c) {
     return EMIT(einsum, tn_onnx_all_inputs(c), tn_string(c->cx, tn_onnx_string(c, "equation", "")));
 }
 
+static tn_node convert_grouped_matmul(tn_onnx_call *c) {
+    tn_node groups = tn_onnx_input(c, 2), bias = tn_onnx_optional_input(c, 3);
+    tn_node y = EMIT(grouped_matmul, tn_onnx_input(c, 0), gemm_operand(c, tn_onnx_input(c, 1), "transB"), groups);
+    if (bias) tn_onnx_check_rank(c, bias, 2, 2);
+    return bias ? EMIT(add, y, EMIT(take, bias, groups)) : y;
+}
+
+static tn_node convert_det(tn_onnx_call *c) {
+    tn_ctx *cx = c->cx;
+    tn_node x = tn_onnx_input(c, 0);
+    tn_onnx_check_rank(c, x, 2, TN_MAX_RANK);
+    int batch = tn_rank(x) - 2;
+    tn_node count = tn_element_count(cx, tn_tensor_type(cx, x->dtype, x->type->at, batch));
+    tn_node matrices = EMIT(reshape, x, TN_LIST_OF(cx, count, tn_dim(x, batch), tn_dim(x, batch + 1)));
+    return EMIT(reshape, EMIT(det, matrices), tn_list(cx, x->type->at, batch));
+}
+
 const tn_onnx_operator tn_onnx_contractions[] = {
+    {"Det", 11, convert_det, NULL},
     {"Einsum", 12, convert_einsum, NULL},
     {"Gemm", 1, convert_gemm, NULL},
+    {"GroupedMatMul", 29, convert_grouped_matmul, NULL},
     {"MatMul", 1, tn_onnx_same_signature, &tn_op_matmul},
     {0},
 };

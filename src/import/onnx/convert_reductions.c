@@ -83,11 +83,16 @@ static tn_node convert_cumulative(tn_onnx_call *c) {
     return EMIT(reshape, totals, tn_shape_of(cx, x));
 }
 
+static tn_node convert_log_cum_sum_exp(tn_onnx_call *c) {
+    return EMIT(logcumsumexp, tn_onnx_input(c, 0), tn_int(c->cx, tn_onnx_int(c, "axis", 0)));
+}
+
 const tn_onnx_operator tn_onnx_reductions[] = {
     {"ArgMax", 1, convert_arg_reduce, &tn_op_argmax},
     {"ArgMin", 1, convert_arg_reduce, &tn_op_argmin},
     {"CumProd", 26, convert_cumulative, &tn_op_cumprod},
     {"CumSum", 11, convert_cumulative, &tn_op_cumsum},
+    {"LogCumSumExp", 29, convert_log_cum_sum_exp, NULL},
     {"ReduceL1", 1, convert_reduce_sum_of, &tn_op_abs},
     {"ReduceL2", 1, convert_reduce_l2, NULL},
     {"ReduceLogSum", 1, convert_reduce_log_sum, NULL},

@@ -16,6 +16,7 @@ typedef struct {
     const tn_op *op; /* for a converter that serves several rows */
 } tn_onnx_operator;
 
+extern const tn_onnx_operator tn_onnx_signals[], tn_onnx_losses[];
 extern const tn_onnx_operator tn_onnx_sampling[], tn_onnx_random[];
 extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
