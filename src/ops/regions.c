@@ -1,18 +1,18 @@
 /* Pooling boxes of an image to a fixed grid of bins. Channels are last, in the data and in the result, so that a bin's
  * coordinates are found once and its channels are vectors. A box is (left, top, right, bottom). */
-#include "ops/elementwise.h"
+#include "ops/program.h"
 #include "ops/sample.h"
 
 #include <math.h>
 
-enum { LANES = 16, MAX_SAMPLES = 4096 };
+enum { MAX_SAMPLES = 4096 };
 
 /* One bin, and the channel that a vector's lane works on. */
 typedef struct {
     tn_ctx *cx;
     tn_node call, result, box, image;
     tn_node cell[2]; /* row and column */
-    tn_node block, lane, channel;
+    tn_node channel;
     tn_nodes statements;
 } bin;
 
@@ -36,17 +36,13 @@ static tn_node infer_regions(tn_graph *graph, tn_node call) {
 }
 
 static tn_node named(bin *b, const char *name, tn_node value) {
-    tn_node var = tn_var(b->cx, name, value->dtype);
-    TN_PUSH(b->cx, b->statements, tn_bind(b->cx, var, value));
-    return var;
+    return tn_add_name(b->cx, &b->statements, name, value);
 }
 
 static bin open_bin(tn_ctx *cx, tn_node call, tn_node result) {
     bin b = {.cx = cx, .call = call, .result = result, .box = tn_index_var(cx, "box", tn_dim(call, 0))};
     for (int axis = 0; axis < 2; axis++) b.cell[axis] = tn_index_var(cx, "cell", tn_dim(call, 1 + axis));
-    b.block = tn_index_var(cx, "block", tn_simplify(cx, tn_ceil_div(cx, tn_dim(call, 3), tn_int(cx, LANES))));
-    b.lane = tn_index_var(cx, "lane", tn_int(cx, LANES));
-    b.channel = tn_add(cx, tn_times(cx, b.block, LANES), b.lane);
+    b.channel = tn_var(cx, "channel", TN_I64);
     tn_node image = tn_cast(cx, TN_I64, tn_load(cx, call->at[2], &b.box));
     tn_node exists = tn_and(cx, tn_le(cx, tn_int(cx, 0), image), tn_lt(cx, image, tn_dim(call->at[0], 0)));
     b.image = named(&b, "image", tn_check(cx, exists, image, "the batch index of a box is out of range"));
@@ -55,7 +51,7 @@ static bin open_bin(tn_ctx *cx, tn_node call, tn_node result) {
 
 static tn_node close_bin(bin *b, tn_node first, tn_node rest) {
     tn_ctx *cx = b->cx;
-    tn_node body = TN_SEQ_OF(cx, tn_seq(cx, b->statements.at, b->statements.count), first, rest);
+    tn_node body = TN_SEQ_OF(cx, tn_seq_from(cx, b->statements), first, rest);
     return tn_for(cx, TN_PARALLEL, b->box, tn_for(cx, TN_SERIAL, b->cell[0], tn_for(cx, TN_SERIAL, b->cell[1], body)));
 }
 
@@ -66,14 +62,12 @@ static tn_node pixel(const bin *b, tn_node row, tn_node column) {
     return tn_load(b->cx, b->call->at[0], (tn_node[]){b->image, row, column, b->channel});
 }
 
-/* Each use has loop variables of its own. */
+/* Each use has a loop variable of its own. */
 static tn_node set_channels(const bin *b, tn_node value) {
     tn_ctx *cx = b->cx;
     tn_node store = tn_store(cx, b->result, value, (tn_node[]){b->box, b->cell[0], b->cell[1], b->channel});
-    tn_node guarded = tn_if(cx, tn_lt(cx, b->channel, tn_dim(b->call, 3)), store, NULL);
-    tn_node own[] = {tn_index_var(cx, "block", b->block->extent), tn_index_var(cx, "lane", b->lane->extent)};
-    guarded = tn_substitute(cx, guarded, (tn_node[]){b->block, b->lane}, own, 2);
-    return tn_for(cx, TN_SERIAL, own[0], tn_for(cx, TN_VECTORIZED, own[1], guarded));
+    tn_node own = tn_var(cx, "channel", TN_I64);
+    return tn_in_lanes(cx, own, tn_int(cx, 0), tn_dim(b->call, 3), tn_replace(cx, store, b->channel, own));
 }
 
 static tn_node real(const bin *b, tn_node value) { return tn_cast(b->cx, b->call->dtype, value); }
