@@ -15,10 +15,11 @@ from random_graphs.recipes import (
     quantised,
     reductions,
     selection,
+    specialised,
     windows,
 )
 
-FAMILIES = [control, elementwise, indexing, movement, products, quantised, reductions, selection, windows]
+FAMILIES = [control, elementwise, indexing, movement, products, quantised, reductions, selection, specialised, windows]
 RECIPES = {recipe: weight for family in FAMILIES for recipe, weight in family.RECIPES.items()}
 ATTEMPTS = 20  # for each step
 
