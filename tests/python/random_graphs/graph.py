@@ -151,7 +151,7 @@ class Graph:
                 floats = [x.arrays[run] for x in (*operands, *results) if x.dtype in PRECISIONS]
                 floor = max((magnitudes(array).mean() for array in floats if np.isfinite(array).any()), default=0)
             for value, array in zip(results, outputs, strict=True):
-                value.shaken.append(shake(self.random, np.asarray(array), own.rounding, floor))
+                value.shaken.append(shake(self.random, np.asarray(array), own.rounding, floor, value.arrays[run]))
                 require(not difference(value.shaken[run], value.arrays[run], value.precision.tolerance / MARGIN))
             if not all(x.exact for x in operands):  # the edge of a domain, as for a root, shows from one side only
                 outputs = oracle({x.name: mirrored(x.shaken[run], x.arrays[run]) for x in operands})

@@ -99,12 +99,14 @@ def has_few_bits(array):
     return bool(np.all((scaled == np.rint(scaled)) & (scaled < (4096 if array.itemsize > 2 else 16))))
 
 
-def shake(random, array, rounding, floor=0.0):
-    """Also flips the sign of zeros, on which implementations differ."""
+def shake(random, array, rounding, floor=0.0, away_from=None):
+    """Moves away from `away_from`, so that two shakes cannot cancel. Flips the sign of zeros, which is left open."""
     if array.dtype not in PRECISIONS:
         return array
     wide = array.astype(np.float64)
     noise = random.uniform(0.5, 1, array.shape) * random.choice([-1, 1], array.shape)
+    if away_from is not None and away_from.shape == array.shape:
+        noise = np.where(array == away_from, noise, np.copysign(noise, wide - away_from.astype(np.float64)))
     shaken = np.where(np.isfinite(wide), wide + noise * rounding * (np.abs(wide) + floor), wide)
     return np.where(shaken == 0, np.copysign(0, noise), shaken).astype(array.dtype)
 
