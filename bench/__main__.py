@@ -2,6 +2,7 @@
 
 `dynamic [NAME...]` times models whose sizes change, each from one library at three sizes.
 `symbolic [NAME...]` times a library with symbolic sizes beside one compiled for the fixed size.
+`operators [FAMILY...]` times single operators at seeded random shapes.
 """
 
 import argparse
@@ -13,7 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import dynamic, matmul, networks, symbolic
+from bench import dynamic, matmul, networks, operators, symbolic
 from bench.dynamic_models import DYNAMIC
 from bench.models import MODELS, STANDARD
 
@@ -38,6 +39,7 @@ def run_fixed(options: argparse.Namespace, folder: Path) -> bool:
 FIXED = Suite([*MODELS, "matmul"], [model.name for model in STANDARD], 7, run_fixed)
 SUITES = {
     "dynamic": Suite(list(DYNAMIC), dynamic.STANDARD, 3, dynamic.run),
+    "operators": Suite(list(operators.FAMILIES), list(operators.FAMILIES), 2, operators.run),
     "symbolic": Suite(list(MODELS), symbolic.STANDARD, 7, symbolic.run),
 }
 
