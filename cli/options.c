@@ -28,6 +28,7 @@ static const char usage[] =
     "  --dim NAME=N         fix a symbolic dimension; the others stay symbolic\n"
     "  --shape INPUT=AxBxC  fix an input's shape\n"
     "  --precision f32      the only precision so far\n"
+    "  --strict             compute sums as the model writes them: no Winograd, no folded scales\n"
     "  --inputs FILE        arrays named after the inputs (.npz), or the only input (.npy)\n"
     "  -o, --output FILE    the library; or the outputs, by name (.npz) or the only one (.npy)\n"
     "  --threads N          for run, bench and verify; the default is TENON_NUM_THREADS, or all cores\n"
@@ -40,13 +41,21 @@ static const char usage[] =
 
 /* The letters only identify options; -o and -h are the only short ones. */
 static const struct option long_options[] = {
-    {"target", required_argument, NULL, 't'}, {"dim", required_argument, NULL, 'd'},
-    {"shape", required_argument, NULL, 's'},  {"precision", required_argument, NULL, 'p'},
-    {"output", required_argument, NULL, 'o'}, {"emit", required_argument, NULL, 'e'},
-    {"inputs", required_argument, NULL, 'i'}, {"threads", required_argument, NULL, 'T'},
-    {"runs", required_argument, NULL, 'r'},   {"profile", no_argument, NULL, 'P'},
-    {"json", no_argument, NULL, 'j'},         {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},      {0},
+    {"target", required_argument, NULL, 't'},
+    {"dim", required_argument, NULL, 'd'},
+    {"shape", required_argument, NULL, 's'},
+    {"precision", required_argument, NULL, 'p'},
+    {"output", required_argument, NULL, 'o'},
+    {"emit", required_argument, NULL, 'e'},
+    {"inputs", required_argument, NULL, 'i'},
+    {"threads", required_argument, NULL, 'T'},
+    {"runs", required_argument, NULL, 'r'},
+    {"profile", no_argument, NULL, 'P'},
+    {"json", no_argument, NULL, 'j'},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},
+    {"strict", no_argument, NULL, 'S'},
+    {0},
 };
 
 typedef struct {
@@ -56,8 +65,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"compile", cli_compile, "tdspoe"}, {"run", cli_run, "tdspoiT"},      {"bench", cli_bench, "tdspiTrPj"},
-    {"inspect", cli_inspect, "tdspj"},  {"verify", cli_verify, "tdspiT"},
+    {"compile", cli_compile, "tdspSoe"}, {"run", cli_run, "tdspSoiT"},      {"bench", cli_bench, "tdspSiTrPj"},
+    {"inspect", cli_inspect, "tdspSj"},  {"verify", cli_verify, "tdspSiT"},
 };
 
 static void show_help(tn_ctx *cx, const cli_options *options) {
@@ -136,8 +145,8 @@ static void check_combination(tn_ctx *cx, const cli_options *options) {
     }
     if (options->output) check_array_path(cx, options->output);
     tn_model_format format = tn_format_of(request);
-    if (format == TN_FORMAT_LIBRARY && (request->target || request->precision))
-        tn_fail(cx, "'%s' is already compiled, so --target and --precision cannot apply", request->path);
+    if (format == TN_FORMAT_LIBRARY && (request->target || request->precision || request->strict))
+        tn_fail(cx, "'%s' is already compiled, so --target, --precision and --strict cannot apply", request->path);
     bool generates_inputs = !options->inputs && (options->command == cli_bench || options->command == cli_verify);
     if (format != TN_FORMAT_ONNX && request->dim_count + request->shape_count > 0 && !generates_inputs)
         tn_fail(cx, "for '%s', --dim and --shape only choose the sizes of generated inputs", request->path);
@@ -166,6 +175,7 @@ cli_options cli_parse_options(tn_ctx *cx, int argc, char **argv) {
         case 'v': return (cli_options){.command = show_version};
         case 't': request->target = optarg; break;
         case 'p': request->precision = optarg; break;
+        case 'S': request->strict = true; break;
         case 'd': dims[request->dim_count++] = parse_dim(cx, optarg); break;
         case 's': shapes[request->shape_count++] = parse_shape(cx, optarg); break;
         case 'o': options.output = optarg; break;

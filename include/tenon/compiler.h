@@ -32,6 +32,7 @@ typedef struct {
     int dim_count;
     const tenon_shape *shapes; /* inputs whose whole shape to fix */
     int shape_count;
+    int strict; /* nonzero to keep sums as the model writes them: no Winograd, and no scales folded into weights */
 } tenon_request;
 
 typedef enum {

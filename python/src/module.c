@@ -68,8 +68,8 @@ static PyObject *compile(PyObject *module, PyObject *args) {
     const char *source;
     Py_ssize_t size;
     PyObject *dim_pairs, *shape_pairs;
-    if (!PyArg_ParseTuple(args, "y#pssO!O!:compile", &source, &size, &is_path, &request.target, &request.precision,
-                          &PyList_Type, &dim_pairs, &PyList_Type, &shape_pairs))
+    if (!PyArg_ParseTuple(args, "y#psspO!O!:compile", &source, &size, &is_path, &request.target, &request.precision,
+                          &request.strict, &PyList_Type, &dim_pairs, &PyList_Type, &shape_pairs))
         return NULL;
     request.path = is_path ? source : NULL;
     request.bytes = is_path ? NULL : source;

@@ -51,6 +51,7 @@ def compile(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     precision: str = "f32",
+    strict: bool = False,
     threads: int = 0,
 ) -> Model:
     """Compiles and loads a model: an ONNX or TVMScript (.py) file, an ONNX ModelProto, or a serialised one.
@@ -67,7 +68,7 @@ def compile(
     else:
         raise TypeError(f"the model must be a path, bytes or an ONNX ModelProto, not {type(model).__name__}")
     packed_shapes = [(name, array("q", list(shape)).tobytes()) for name, shape in (shapes or {}).items()]
-    compiled = _core.compile(source, is_path, target, precision, list((dims or {}).items()), packed_shapes)
+    compiled = _core.compile(source, is_path, target, precision, strict, list((dims or {}).items()), packed_shapes)
     compiled.threads = threads
     return compiled
 

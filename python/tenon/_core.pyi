@@ -55,6 +55,7 @@ def compile(
     is_path: bool,
     target: str,
     precision: str,
+    strict: bool,
     dims: list[tuple[str, int]],
     shapes: list[tuple[str, bytes]],
     /,

@@ -17,6 +17,7 @@ typedef struct {
     pass_scope scope;
     tn_node (*run)(tn_ctx *, tn_node);
     tn_node (*run_for_target)(tn_ctx *, tn_node, const tn_target *);
+    bool rearranges; /* arithmetic, so a strict target goes without it */
 } pass;
 
 /* clang-format off */
@@ -24,7 +25,7 @@ static const pass passes[] = {
     {"recover composites", TN_STAGE_GRAPH,   MODULE,      .run = tn_recover_composites},
     {"integer products",   TN_STAGE_GRAPH,   MODULE,      .run = tn_multiply_as_integers},
     {"hoist elementwise",  TN_STAGE_GRAPH,   MODULE,      .run = tn_hoist_elementwise},
-    {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales},
+    {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales, .rearranges = true},
     {"expand composites",  TN_STAGE_FUSED,   EACH_GRAPH,  .run = tn_expand_composites},
     {"byte products",      TN_STAGE_FUSED,   MODULE,      .run_for_target = tn_multiply_as_bytes},
     {"hoist their parts",  TN_STAGE_FUSED,   MODULE,      .run = tn_hoist_elementwise},
@@ -64,7 +65,7 @@ static void verify(tn_ctx *cx, void *run) { tn_verify(cx, ((pass_run *)run)->mod
 tn_node tn_run_passes(tn_ctx *cx, tn_node module, const tn_target *target, tn_stage from, tn_stage to) {
     pass_run run = {.target = target, .module = module};
     for (run.pass = passes; run.pass < passes + TN_COUNT(passes); run.pass++) {
-        if (run.pass->stage <= from || run.pass->stage > to) continue;
+        if (run.pass->stage <= from || run.pass->stage > to || (run.pass->rearranges && target->strict)) continue;
         run.module = run_pass(cx, &run);
         if (!tn_try(cx, verify, &run)) tn_bug(cx, "the pass '%s' broke a rule: %s", run.pass->name, cx->error);
     }

@@ -23,7 +23,9 @@ tn_model_format tn_format_of(const tenon_request *request) {
 tn_target tn_requested_target(tn_ctx *cx, const tenon_request *request) {
     if (request->precision && strcmp(request->precision, "f32") != 0)
         tn_fail(cx, "precision '%s' is not supported; the only one is f32", request->precision);
-    return tn_find_target(cx, request->target);
+    tn_target target = tn_find_target(cx, request->target);
+    target.strict = request->strict;
+    return target;
 }
 
 void tn_check_library_path(tn_ctx *cx, const char *path) {

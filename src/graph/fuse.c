@@ -8,7 +8,7 @@
 #include "ops/ops.h"
 #include "strategy/strategy.h"
 
-enum { MAX_NAMED_OPERATORS = 4 };
+enum { MAX_NAMED_OPERATORS = 4, MIN_CHANNELS_TO_MOVE = 16 };
 
 typedef struct {
     tn_ctx *cx;
@@ -42,6 +42,22 @@ static const tn_value *find_halo(tn_ctx *cx, const tn_value *root, tn_storage *s
     return NULL;
 }
 
+/* A copy that pads for windows is made anyway, so it may as well put the channels last, where they fill the lanes. */
+static void put_channels_last(tn_ctx *cx, const tn_value *root, tn_storage *storage) {
+    tn_node before[TN_MAX_RANK], after[TN_MAX_RANK], fill;
+    int rank = tn_rank(root->var), last = rank - 1, channels = last;
+    if (!root->call || !tn_match_constant_pad(cx, root->call, before, after, &fill)) return;
+    TN_EACH (user, root->users)
+        if ((*user)->class != TN_REDUCTION || tn_reduce_value((*user)->element)->kind != TN_MUL) return;
+    while (channels > 0 &&
+           !(tn_is_int(before[storage->order[channels]], 0) && tn_is_int(after[storage->order[channels]], 0)))
+        channels--;
+    int axis = storage->order[channels];
+    if (tn_dim(root->var, axis)->kind != TN_INT || tn_dim(root->var, axis)->imm.i < MIN_CHANNELS_TO_MOVE) return;
+    for (int i = channels; i < last; i++) storage->order[i] = storage->order[i + 1];
+    storage->order[last] = axis;
+}
+
 /* Whether the elements lie in row-major order, whatever has become of the unit axes. */
 static bool is_dense(tn_node value, const tn_storage *storage) {
     int previous = -1;
@@ -54,19 +70,13 @@ static bool is_dense(tn_node value, const tn_storage *storage) {
     return !storage->fill;
 }
 
-static bool reduces(const tn_value *root) {
-    TN_EACH (member, root->members)
-        if ((*member)->class == TN_REDUCTION) return true;
-    return false;
-}
-
 static void choose_order(fuser *f, const tn_value *root, tn_kernel dense, tn_storage *storage) {
     bool *constant = TN_NEW(f->cx, bool, (size_t)dense.args.count + 1);
     for (int i = 0; i < dense.args.count; i++)
         constant[i] = dense.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, dense.args.at[i]);
-    bool is_returned = root->class == TN_RESULT; /* then only a reduction gains enough to pay for a transposing copy */
-    TN_EACH (user, root->users) is_returned = is_returned || ((*user)->class == TN_RESULT && !reduces(root));
-    if (!is_returned && root->class != TN_PROGRAM) tn_preferred_layout(f->cx, dense.func, constant, storage->order);
+    bool returned = root->class == TN_RESULT;
+    TN_EACH (user, root->users) returned = returned || (*user)->class == TN_RESULT;
+    if (root->class != TN_PROGRAM) tn_preferred_layout(f->cx, dense.func, constant, returned, storage->order);
 }
 
 /* Views are not named, unless the kernel is nothing else. */
@@ -91,6 +101,7 @@ static void emit_kernel(fuser *f, const tn_value *root) {
     tn_storage storage = tn_dense_storage(root->var);
     tn_kernel kernel = tn_build_kernel(cx, root, &f->stored, &storage);
     choose_order(f, root, kernel, &storage);
+    put_channels_last(cx, root, &storage);
     const tn_value *pad = root->class == TN_PROGRAM ? NULL : find_halo(cx, root, &storage);
     if (is_dense(root->var, &storage))
         storage = tn_dense_storage(root->var);

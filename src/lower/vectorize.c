@@ -123,6 +123,23 @@ static tn_node widen_branches(tn_rewriter *rewriter, tn_node node) {
     return node->kind == TN_IF ? TN_SEQ_OF(cx, then, otherwise) : tn_select(cx, mask, then, otherwise);
 }
 
+static bool fits_31_bits(tn_ctx *cx, tn_node value) {
+    tn_interval range = tn_bounds(cx, value);
+    return range.low >= 0 && range.high <= INT32_MAX;
+}
+
+/* Lanes of 32 bits can be divided together, and those of 64 only one by one. */
+static tn_node widen_division(tn_rewriter *rewriter, tn_node division) {
+    tn_ctx *cx = rewriter->cx;
+    tn_node widened = tn_rewrite_children(rewriter, division);
+    if (widened->kind != division->kind || !is_vector(widened) || widened->dtype.bits != 64) return widened;
+    if (!fits_31_bits(cx, division->at[0]) || !fits_31_bits(cx, division->at[1])) return widened;
+    tn_dtype narrow = {TN_CODE_UINT, 32, 1};
+    return tn_cast(
+        cx, division->dtype,
+        tn_binary(cx, division->kind, tn_cast(cx, narrow, widened->at[0]), tn_cast(cx, narrow, widened->at[1])));
+}
+
 static tn_node widen_store(tn_rewriter *rewriter, tn_node store) {
     vectorizer *v = rewriter->state;
     tn_node index = widen_index(rewriter, store->at[2]), value = tn_rewrite_node(rewriter, tn_value_of(store));
@@ -148,6 +165,8 @@ static tn_node widen_node(tn_rewriter *rewriter, tn_node node) {
     switch (node->kind) {
     case TN_VAR: return tn_map_get(v->widened, node) ? tn_map_get(v->widened, node) : node;
     case TN_LOAD: return widen_load(rewriter, node);
+    case TN_FLOOR_DIV:
+    case TN_FLOOR_MOD: return widen_division(rewriter, node);
     case TN_CHECK: return widen_check(rewriter, node);
     case TN_STORE: return widen_store(rewriter, node);
     case TN_IF:

@@ -36,7 +36,7 @@ static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c) {
         .row_bytes = load && c->rows.count
                          ? (int64_t)tn_likely_stride(cx, load->at[1], tn_last(c->rows)) * tn_dtype_size(load->dtype)
                          : 0,
-        .rows_vary = rows->kind != TN_INT,
+        .last_rows = rows->kind == TN_INT ? TN_EXACT_TILE : TN_HALF_TILES,
         .evenly_spaced_rows = evenly_spaced(cx, c),
         .lanes = g->target->vector_bytes / (int)tn_max64(4, tn_dtype_size(c->reduce->dtype)),
     };

@@ -19,7 +19,7 @@ static tn_nodes own_axes(tn_ctx *cx, tn_nest nest, tn_node factor, tn_node other
 }
 
 /* Gives the roles for one choice of the factor that fills the lanes, and says whether that choice is worth making. */
-static bool assign_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side, tn_contraction *c) {
+static bool try_roles(tn_generator *g, tn_nest nest, tn_node reduce, int side, tn_contraction *c) {
     tn_ctx *cx = g->cx;
     *c = (tn_contraction){nest,
                           reduce,
@@ -74,14 +74,18 @@ static void use_dot_products(const tn_generator *g, tn_contraction *c) {
     c->product = quads ? TN_DOT_QUADS : TN_DOT_PAIRS;
 }
 
+/* The result's layout has been chosen, so the lanes go along its innermost axis. */
+bool tn_assign_roles(tn_generator *g, tn_nest nest, tn_contraction *c) {
+    tn_node reduce = sum_of_products(g->cx, nest);
+    for (int side = 1; reduce && side >= 0; side--)
+        if (try_roles(g, nest, reduce, side, c) && tn_stride(g->cx, nest.index, c->column) == tn_int(g->cx, 1))
+            return true;
+    return false;
+}
+
 bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
     tn_ctx *cx = g->cx;
-    tn_node reduce = sum_of_products(cx, nest);
-    if (!reduce) return false;
-    /* The result's layout has been chosen, so the lanes go along its innermost axis. */
-    if (!(assign_roles(g, nest, reduce, 1, c) && c->column == tn_last(nest.axes)) &&
-        !(assign_roles(g, nest, reduce, 0, c) && c->column == tn_last(nest.axes)))
-        return false;
+    if (!tn_assign_roles(g, nest, c)) return false;
     /* The right will be packed in any order, so the left decides it. */
     tn_node guide = tn_dominant_load(cx, c->left, nest.axes);
     if (guide) tn_sort_axes(cx, c->steps, guide->at[1]);
@@ -90,23 +94,25 @@ bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
     return true;
 }
 
-/* Of the ways round, the one with constant weights in the lanes, or else one whose packing does not copy
- * overlapping windows. */
-static int merit(tn_ctx *cx, const tn_contraction *c) {
+/* Of the ways round, the best spares a returned result its transposing copy, and the next has constant weights in the
+ * lanes. Packing overlapping windows would copy the data several times. */
+static int merit(tn_ctx *cx, const tn_contraction *c, bool returned) {
     tn_node load = tn_dominant_load(cx, c->right, c->nest.axes);
     bool overlaps = load && tn_likely(cx, tn_point_count(cx, c->steps)) *
                                     tn_likely(cx, tn_point_count(cx, tn_axes_in(cx, c->nest.axes, load, true))) >
                                 tn_likely(cx, tn_dim(tn_buffer_of(load), 0));
-    return 4 * c->constant_right + 2 * !overlaps + (c->column == tn_last(c->nest.axes));
+    bool is_dense = c->column == tn_last(c->nest.axes),
+         is_contiguous = load && tn_likely_stride(cx, load->at[1], c->column) == 1;
+    return 8 * (returned && is_dense && is_contiguous && !overlaps) + 4 * c->constant_right + 2 * !overlaps + is_dense;
 }
 
-tn_node tn_contraction_column(tn_generator *g, tn_nest nest) {
+tn_node tn_contraction_column(tn_generator *g, tn_nest nest, bool returned) {
     tn_node reduce = sum_of_products(g->cx, nest), column = NULL;
     int best = -1;
     for (int side = 1; reduce && side >= 0; side--) {
         tn_contraction c;
-        if (assign_roles(g, nest, reduce, side, &c) && merit(g->cx, &c) > best)
-            column = c.column, best = merit(g->cx, &c);
+        if (try_roles(g, nest, reduce, side, &c) && merit(g->cx, &c, returned) > best)
+            column = c.column, best = merit(g->cx, &c, returned);
     }
     return column;
 }

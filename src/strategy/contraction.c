@@ -62,16 +62,11 @@ static tn_node panel_start(const emitter *e) {
 /* Packs all of the right when compiling, in the order it is read, and returns the tile's load of it. */
 static tn_node pack_constant(emitter *e) {
     tn_ctx *cx = e->g->cx;
-    tn_node within = e->column, column = tn_add(cx, panel_start(e), within);
     tn_nodes axes = tn_axes_in(cx, e->c.batch, e->c.right, true);
     TN_PUSH(cx, axes, e->panel);
     TN_EACH (step, e->c.steps) TN_PUSH(cx, axes, *step);
-    TN_PUSH(cx, axes, within);
-    tn_node value =
-        tn_if_then_else(cx, tn_lt(cx, column, e->c.column->extent), tn_replace(cx, e->c.right, e->c.column, column),
-                        tn_number(cx, e->c.right->dtype, 0));
-    tn_node load = tn_read(cx, tn_pack(e->g, axes, value), tn_flat_index(cx, tn_space_of(cx, axes), axes.at));
-    return in_slab(e, load);
+    return in_slab(e,
+                   tn_pack_panels(e->g, axes, e->panel, e->c.column, e->c.right, tn_tile_width(e->b.shape), e->column));
 }
 
 static tn_node fill_slab(emitter *e, tn_node packed, tn_node position, tn_node column, tn_node value) {
@@ -97,24 +92,12 @@ static tn_node pack_in_task(emitter *e, tn_node *packing) {
     return tn_read(cx, packed, tn_add(cx, position, e->column));
 }
 
-/* Each tile of a block fetches its share of the next slab, which follows this one in memory. */
-static tn_tile_prefetch plan_prefetch(const emitter *e, tn_node right) {
+static tn_tile_prefetch plan_prefetch(const emitter *e, const tn_tile *tile, tn_node right) {
     tn_ctx *cx = e->g->cx;
-    if (!e->b.prefetches || right->kind != TN_LOAD) return (tn_tile_prefetch){0};
-    int64_t width = tn_tile_width(e->b.shape);
-    tn_node one = tn_int(cx, 1),
-            tiles = tn_max(cx, tn_floor_div(cx, e->b.row_tiles, tn_max(cx, e->b.row_blocks, one)), one);
-    tn_node per_step = tn_simplify(cx, tn_ceil_div(cx, tn_int(cx, width), tiles));
-    int64_t most =
-        per_step->kind == TN_INT ? per_step->imm.i : tn_min64(tn_value_at_size(cx, per_step, 1), width / FEWEST_TILES);
-    tn_nodes origin = {0}, zeros = {0};
-    TN_EACH (step, e->steps) TN_PUSH(cx, origin, *step);
-    TN_PUSH(cx, origin, e->column);
-    while (zeros.count < origin.count) TN_PUSH(cx, zeros, tn_int(cx, 0));
-    tn_node start = tn_substitute(cx, right->at[1], origin.at, zeros.at, origin.count);
-    tn_node ahead = tn_add(cx, tn_int(cx, width), tn_mul(cx, e->tile_number, per_step));
-    return (tn_tile_prefetch){tn_buffer_of(right), tn_add(cx, start, tn_mul(cx, tn_point_count(cx, e->steps), ahead)),
-                              per_step, tn_max64(most, 1)};
+    if (!e->b.prefetches) return (tn_tile_prefetch){0};
+    tn_node tiles = tn_simplify(cx, tn_floor_div(cx, e->b.row_tiles, tn_max(cx, e->b.row_blocks, tn_int(cx, 1))));
+    int64_t fewest = tn_max64(tn_value_at_size(cx, tiles, 1), tiles->kind == TN_INT ? 1 : FEWEST_TILES);
+    return tn_prefetch_next_slab(cx, tile, right, e->steps, e->tile_number, tiles, fewest);
 }
 
 /* `place` is the tile's first row, counted from the start of its block. */
@@ -150,8 +133,8 @@ static tn_node emit_tile(const emitter *e, tn_node right, int height, tn_node fi
     tn_tile tile = tn_new_tile(cx, (tn_tile_shape){height, e->b.shape.vectors, e->b.shape.lanes}, e->c.reduce->dtype);
     tn_node product = tn_binary(cx, e->c.product, in_slab(e, e->c.left), tn_replace(cx, right, e->column, tile.column));
     bool may_overhang = !tn_is_int(skipped, 0);
-    tn_node sums =
-        tn_tile_product(cx, &tile, e->steps, product, may_overhang ? (tn_tile_prefetch){0} : plan_prefetch(e, right));
+    tn_node sums = tn_tile_product(cx, &tile, e->steps, product,
+                                   may_overhang ? (tn_tile_prefetch){0} : plan_prefetch(e, &tile, product->at[1]));
     tn_node place = tn_add(cx, tn_mul(cx, e->tile_number, tn_int(cx, e->b.shape.rows)), skipped);
     tn_node row = tn_add(cx, tn_add(cx, first, skipped), tile.row), one = tn_int(cx, 1);
     if (may_overhang) row = tn_min(cx, row, tn_sub(cx, tn_max(cx, tn_point_count(cx, e->c.rows), one), one));
@@ -181,12 +164,11 @@ static tn_node emit_tiles(const emitter *e, tn_node right, tn_node number) {
 static tn_node emit_panel(emitter *e, tn_node block) {
     tn_ctx *cx = e->g->cx;
     tn_node packing = NULL, right = e->c.constant_right ? pack_constant(e) : pack_in_task(e, &packing);
-    tn_node bounds[2], tile_in_all = tn_index_var(cx, "tile", e->b.row_tiles);
+    tn_share tiles = tn_even_share(cx, e->b.row_tiles, block);
+    tn_node tile_in_all = tn_index_var(cx, "tile", e->b.row_tiles);
     tn_node body = emit_tiles(e, right, tile_in_all);
-    for (int end = 0; end < 2; end++)
-        bounds[end] = tn_floor_div(cx, tn_mul(cx, tn_add(cx, block, tn_int(cx, end)), e->b.row_tiles), e->b.row_blocks);
-    body = TN_SEQ_OF(cx, tn_bind(cx, tile_in_all, tn_add(cx, bounds[0], e->tile_number)), body);
-    body = tn_for_extent_of(cx, TN_SERIAL, e->tile_number, tn_simplify(cx, tn_sub(cx, bounds[1], bounds[0])), body);
+    body = TN_SEQ_OF(cx, tn_bind(cx, tile_in_all, tn_add(cx, tiles.first, e->tile_number)), body);
+    body = tn_for_extent_of(cx, TN_SERIAL, e->tile_number, tiles.count, body);
     return tn_for(cx, TN_SERIAL, e->slab, TN_SEQ_OF(cx, packing, body));
 }
 

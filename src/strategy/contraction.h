@@ -15,8 +15,9 @@ typedef struct {
     bool constant_right;
 } tn_contraction;
 
-/* classify.c */
-bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *contraction);
+/* classify.c. The first leaves the steps as they are, and the second orders, merges and bundles them. */
+bool tn_assign_roles(tn_generator *g, tn_nest nest, tn_contraction *c);
+bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c);
 
 /* How a contraction is cut up. A task takes one block of rows through a group of panels, each a tile wide. */
 typedef struct {
@@ -31,4 +32,4 @@ typedef struct {
 } tn_blocking;
 
 /* blocking.c */
-tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *contraction);
+tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c);

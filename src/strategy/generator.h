@@ -19,14 +19,24 @@ bool tn_is_packable(tn_generator *g, tn_node expr, tn_nodes axes);
 /* A new constant buffer that holds `value` at each point of `axes`, in row-major order. */
 tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value);
 
+/* Packs `value` in panels of `width` columns, with zeros past the last. `axes`, among them `panel`, come outside a
+ * panel's columns. Returns the load of the one at `within`. */
+tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node column, tn_node value, int64_t width,
+                       tn_node within);
+
 /* map.c: each lane computes one element of the result. This covers any nest. */
 tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading);
 /* rows.c: the lanes share out a reduction along contiguous memory. NULL if the nest has none. */
 tn_node tn_generate_rows(tn_generator *g, tn_nest nest);
 /* contraction.c: register tiles for a sum of products. NULL if the nest is not one that reuses an operand. */
 tn_node tn_generate_contraction(tn_generator *g, tn_nest nest);
+/* winograd.c: 3x3 windows with fewer products. It takes a nest that is not normalised; NULL unless it is faster. */
+tn_node tn_generate_winograd(tn_generator *g, tn_nest nest);
 /* The axis that a contraction would like in its lanes, were the layout of its result free. NULL for other nests. */
-tn_node tn_contraction_column(tn_generator *g, tn_nest nest);
+tn_node tn_contraction_column(tn_generator *g, tn_nest nest, bool returned);
+
+/* tables.c: nests that fill new buffers, which `nest` is changed to read. */
+tn_nests tn_tabulate_lane_terms(tn_ctx *cx, tn_nest *nest);
 
 /* transpose.c: statements that fill the local buffer `square`, of `lanes` rows and columns, such that
  * square[r * lanes + c] = buffer[start + c * stride + r]. */
@@ -40,11 +50,18 @@ tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value);
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner); /* outer * inner's extent + inner */
 /* One step of a reduction, as a fused multiply-add where it is one. */
 tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value);
+/* All the elements of a local buffer of whole vectors, combined in registers by what is added to `statements`. */
+tn_node tn_fold_partials(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes, tn_nodes *statements);
 tn_node tn_loops(tn_ctx *cx, tn_loop_kind kind, tn_nodes axes, tn_node body);
 /* `root` with the axes of a row-major space replaced by the coordinates of its point `flat`. */
 tn_node tn_at_point(tn_ctx *cx, tn_node root, tn_nodes axes, tn_node flat);
 /* An IF whose condition has been simplified, so that a branch that cannot be taken is dropped. */
 tn_node tn_branch(tn_ctx *cx, tn_node condition, tn_node then, tn_node otherwise);
+typedef struct {
+    tn_node first, count;
+} tn_share;
+/* What falls to `part`, an index variable, when `total` things are shared out as evenly as can be. */
+tn_share tn_even_share(tn_ctx *cx, tn_node total, tn_node part);
 /* Loops over `axes`, cut into tasks that are each worth handing to a thread. `work` counts the instructions of one
  * run of `body`, and `setup`, which may be NULL, starts each task. */
 tn_node tn_spread(tn_ctx *cx, tn_nodes axes, tn_node work, tn_node setup, tn_node body);

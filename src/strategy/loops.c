@@ -25,6 +25,34 @@ tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node valu
     return tn_binary(cx, combine, running, value);
 }
 
+static tn_node fold_vectors(tn_ctx *cx, tn_kind combine, tn_node partials, int64_t start, int64_t count, int lanes) {
+    if (count == lanes) return tn_read(cx, partials, tn_ramp(cx, tn_int(cx, start), tn_int(cx, 1), lanes));
+    tn_node first = fold_vectors(cx, combine, partials, start, count / 2, lanes);
+    return tn_binary(cx, combine, first, fold_vectors(cx, combine, partials, start + count / 2, count / 2, lanes));
+}
+
+static tn_node half_of(tn_ctx *cx, tn_node vector, int which) {
+    tn_nodes picks = {0};
+    for (int64_t half = vector->dtype.lanes / 2, i = 0; i < half; i++) TN_PUSH(cx, picks, tn_int(cx, which * half + i));
+    return tn_shuffle(cx, vector, vector, tn_list(cx, picks.at, picks.count));
+}
+
+tn_node tn_fold_partials(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes, tn_nodes *statements) {
+    tn_node value = fold_vectors(cx, combine, partials, 0, tn_static_count(partials->type), lanes);
+    while (value->dtype.lanes > 1) {
+        tn_node held = tn_var(cx, "folded", value->dtype), low = half_of(cx, held, 0);
+        TN_PUSH(cx, *statements, tn_bind(cx, held, value));
+        value = tn_binary(cx, combine, low, half_of(cx, held, 1));
+    }
+    return value;
+}
+
+tn_share tn_even_share(tn_ctx *cx, tn_node total, tn_node part) {
+    tn_node first = tn_floor_div(cx, tn_mul(cx, part, total), part->extent);
+    tn_node end = tn_floor_div(cx, tn_mul(cx, tn_add(cx, part, tn_int(cx, 1)), total), part->extent);
+    return (tn_share){first, tn_simplify(cx, tn_sub(cx, end, first))};
+}
+
 tn_node tn_loops(tn_ctx *cx, tn_loop_kind kind, tn_nodes axes, tn_node body) {
     for (int i = axes.count - 1; i >= 0; i--) body = tn_for(cx, kind, axes.at[i], body);
     return body;

@@ -52,24 +52,13 @@ static tn_node keep_for_later(row_plan *plan, tn_node *term) {
     reuse_search search = {plan->value, tn_last(plan->row), NULL};
     tn_visit(cx, *term, find_reused, &search);
     if (!search.found) return NULL;
-    tn_node kept = tn_flat_buffer(cx, "kept", search.found->dtype, tn_point_count(cx, plan->row));
+    tn_node kept = tn_flat_buffer(cx, "kept", search.found->dtype,
+                                  tn_add(cx, tn_point_count(cx, plan->row), tn_int(cx, plan->lanes)));
     tn_node position = tn_simplify(cx, tn_flat_index(cx, tn_space_of(cx, plan->row), plan->row.at));
     TN_PUSH(cx, plan->scratch, tn_alloc_buffer(cx, kept, TN_TASK));
     plan->value = tn_replace(cx, plan->value, search.found, tn_read(cx, kept, position));
     *term = tn_replace(cx, *term, search.found, tn_read(cx, kept, position));
     return tn_assign(cx, kept, position, search.found);
-}
-
-/* Halves the partial results until the first holds them all. */
-static void fold_partials(row_plan *plan, tn_kind combine, tn_node partials, int count) {
-    tn_ctx *cx = plan->g->cx;
-    for (int half = count / 2; half > 0; half /= 2) {
-        tn_node lane = tn_counter(cx, "lane", tn_min64(half, plan->lanes));
-        tn_node vector = tn_counter(cx, "vector", half / lane->extent->imm.i), slot = tn_join(cx, vector, lane);
-        tn_node far = tn_read(cx, partials, tn_add(cx, slot, tn_int(cx, half)));
-        tn_node fold = tn_assign(cx, partials, slot, tn_binary(cx, combine, tn_read(cx, partials, slot), far));
-        TN_PUSH(cx, plan->passes, tn_for(cx, TN_UNROLLED, vector, tn_for(cx, TN_VECTORIZED, lane, fold)));
-    }
 }
 
 typedef struct {
@@ -86,7 +75,12 @@ static tn_node take_in(row_plan *plan, const row_pass *pass, tn_node start, int 
             running = tn_read(cx, pass->partials, slot);
     tn_node active = masked ? tn_lt(cx, position, pass->axis->extent) : tn_bool(cx, true);
     tn_node next = tn_if_then_else(cx, active, tn_accumulate(cx, pass->combine, running, pass->term), running);
-    tn_node body = TN_SEQ_OF(cx, tn_if(cx, active, pass->save, NULL), tn_assign(cx, pass->partials, slot, next));
+    /* Idle lanes are saved too, into spare room, as a load cannot take its data straight from a masked store. */
+    tn_node save = pass->save;
+    if (save)
+        save = tn_with_child(
+            cx, save, 1, tn_if_then_else(cx, active, tn_value_of(save), tn_number(cx, tn_value_of(save)->dtype, 0)));
+    tn_node body = TN_SEQ_OF(cx, save, tn_assign(cx, pass->partials, slot, next));
     body = tn_replace(cx, body, pass->axis, position);
     return tn_for(cx, TN_UNROLLED, vector, tn_for(cx, TN_VECTORIZED, lane, body));
 }
@@ -117,8 +111,8 @@ static void reduce_row(row_plan *plan, tn_node reduce) {
     TN_PUSH(cx, plan->passes, tn_alloc_buffer(cx, pass.partials, TN_LOCAL));
     TN_PUSH(cx, plan->passes, tn_for(cx, TN_UNROLLED, vector, clear));
     TN_PUSH(cx, plan->passes, tn_loops(cx, TN_SERIAL, axes, sweep));
-    fold_partials(plan, pass.combine, pass.partials, vectors * plan->lanes);
-    TN_PUSH(cx, plan->passes, tn_bind(cx, result, tn_read(cx, pass.partials, tn_int(cx, 0))));
+    tn_node total = tn_fold_partials(cx, pass.combine, pass.partials, plan->lanes, &plan->passes);
+    TN_PUSH(cx, plan->passes, tn_bind(cx, result, total));
 }
 
 /* Whether lanes do better along the reduction than across the results. */

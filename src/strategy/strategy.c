@@ -24,12 +24,35 @@ tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value) {
     return packed;
 }
 
+tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node column, tn_node value, int64_t width,
+                       tn_node within) {
+    tn_ctx *cx = g->cx;
+    tn_node inner = tn_counter(cx, "column", width), position = tn_join(cx, panel, inner);
+    TN_PUSH(cx, axes, inner);
+    value = tn_if_then_else(cx, tn_lt(cx, position, column->extent), tn_replace(cx, value, column, position),
+                            tn_number(cx, value->dtype, 0));
+    return tn_read(cx, tn_pack(g, axes, value),
+                   tn_replace(cx, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), inner, within));
+}
+
+static tn_node generate_map_with_tables(tn_generator *g, tn_nest nest) {
+    tn_ctx *cx = g->cx;
+    tn_nests tables = tn_tabulate_lane_terms(cx, &nest);
+    tn_nodes code = {0};
+    TN_EACH (table, tables) {
+        TN_PUSH(cx, code, tn_alloc_buffer(cx, table->buffer, TN_GLOBAL));
+        TN_PUSH(cx, code, tn_generate_map(g, *table, TN_THREADED));
+    }
+    TN_PUSH(cx, code, tn_generate_map(g, nest, TN_THREADED));
+    return tn_seq(cx, code.at, code.count);
+}
+
 static tn_node generate_piece(tn_generator *g, tn_nest nest) {
     if (tn_is_int(tn_point_count(g->cx, nest.axes), 0)) return NULL;
-    nest = tn_normalise(g->cx, nest);
-    tn_node code = tn_generate_contraction(g, nest);
+    tn_node code = tn_generate_winograd(g, nest);
+    if (!code) code = tn_generate_contraction(g, nest = tn_normalise(g->cx, nest));
     if (!code) code = tn_generate_rows(g, nest);
-    return tn_simplify(g->cx, code ? code : tn_generate_map(g, nest, TN_THREADED));
+    return tn_simplify(g->cx, code ? code : generate_map_with_tables(g, nest));
 }
 
 static tn_node generate(tn_generator *g, tn_nest nest) {
@@ -116,7 +139,7 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
     return plan;
 }
 
-void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, int *order) {
+void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, bool returned, int *order) {
     tn_node params = tn_func_params(func);
     int rank = tn_rank(params->at[params->count - 1]);
     for (int i = 0; i < rank; i++) order[i] = i;
@@ -124,7 +147,8 @@ void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, int *or
     if (!tn_summarise(cx, func, &summary) || summary.nests.count != 1 || summary.nests.at[0].axes.count != rank) return;
     tn_generator g = start_generator(cx, &summary, constant, NULL);
     tn_nest nest = summary.nests.at[0];
-    tn_node column = tn_contraction_column(&g, nest), guide = tn_dominant_load(cx, nest.value, nest.axes);
+    if (returned && !tn_collect(cx, nest.value, TN_REDUCE).count) return;
+    tn_node column = tn_contraction_column(&g, nest, returned), guide = tn_dominant_load(cx, nest.value, nest.axes);
     tn_nodes sorted = {0};
     TN_EACH (axis, nest.axes)
         if (*axis != column) TN_PUSH(cx, sorted, *axis);

@@ -34,7 +34,7 @@ static double tile_cycles(const tn_target *target, tn_tile_shape shape, tn_tile_
 
 tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
     int64_t max_rows = tn_min64(tn_max64(problem.rows, 1), problem.evenly_spaced_rows ? MAX_ROWS : MAX_ROW_POINTERS);
-    int spare_registers = target->has_fma ? 1 : 2;
+    int spare_registers = target->has_fma ? 2 : 3; /* a broadcast, a product, and one without which LLVM spills */
     tn_tile_shape best = {1, 1, problem.lanes};
     double fewest = INFINITY;
     for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
@@ -44,9 +44,10 @@ tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
             tn_tile_shape last = {(int)(problem.rows % rows), vectors, problem.lanes};
             int64_t whole_tiles = problem.rows / rows;
             double cycles = (double)whole_tiles * tile_cycles(target, shape, problem);
-            int64_t last_tiles =
-                problem.rows_vary && last.rows > 1 ? tn_ceil_div64(last.rows, (rows + 1) / 2) : last.rows > 0;
-            if (problem.rows_vary && last.rows > 1) last.rows = (rows + 1) / 2;
+            int leftover = last.rows;
+            if (problem.last_rows == TN_PADDED_TILE) last.rows = rows;
+            if (problem.last_rows == TN_HALF_TILES && leftover > 1) last.rows = (rows + 1) / 2;
+            int64_t last_tiles = leftover ? tn_ceil_div64(leftover, last.rows) : 0;
             cycles += (double)last_tiles * tile_cycles(target, last, problem);
             cycles *= (double)tn_ceil_div64(problem.columns, tn_tile_width(shape));
             if (cycles < fewest) best = shape, fewest = cycles;
@@ -71,6 +72,16 @@ static tn_node across_row(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
 
 tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
     return tn_for(cx, TN_UNROLLED, tile->row, across_row(cx, tile, statement));
+}
+
+tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node right, tn_nodes steps, tn_node number,
+                                       tn_node tiles, int64_t fewest_tiles) {
+    tn_node width = tn_int(cx, tn_tile_width(tile->shape)), zero = tn_int(cx, 0);
+    tn_node per_step = tn_simplify(cx, tn_ceil_div(cx, width, tn_max(cx, tiles, tn_int(cx, 1))));
+    tn_node start = tn_substitute(cx, right->at[1], (tn_node[]){tile->vector, tile->lane}, TN_NODES_OF(zero, zero));
+    TN_EACH (step, steps) start = tn_replace(cx, start, *step, zero);
+    start = tn_add(cx, start, tn_mul(cx, tn_point_count(cx, steps), tn_add(cx, width, tn_mul(cx, number, per_step))));
+    return (tn_tile_prefetch){tn_buffer_of(right), start, per_step, tn_ceil_div64(width->imm.i, fewest_tiles)};
 }
 
 /* The prefetches for `count` steps from the one at `position`: one for each cache line that they cover. */

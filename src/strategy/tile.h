@@ -11,9 +11,9 @@ static inline int64_t tn_tile_width(tn_tile_shape shape) { return (int64_t)shape
 
 typedef struct {
     int64_t rows, columns, steps;
-    int64_t row_bytes;       /* from one row of the left to the next */
-    bool evenly_spaced_rows; /* so that one pointer reaches them all */
-    bool rows_vary;          /* so that what is left over goes to half tiles */
+    int64_t row_bytes;                                               /* from one row of the left to the next */
+    bool evenly_spaced_rows;                                         /* so that one pointer reaches them all */
+    enum { TN_EXACT_TILE, TN_HALF_TILES, TN_PADDED_TILE } last_rows; /* what takes those that are left over */
     int lanes;
 } tn_tile_problem;
 
@@ -40,6 +40,11 @@ typedef struct {
     int64_t most_per_step; /* what the code provides for; beyond it, lines are skipped */
 
 } tn_tile_prefetch;
+
+/* `right` loads a slab of packed weights, which the next one follows. Tile `number` of the `tiles` that pass over it
+ * fetches its share of that. The code provides for as few as `fewest_tiles`. */
+tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node right, tn_nodes steps, tn_node number,
+                                       tn_node tiles, int64_t fewest_tiles);
 
 /* Allocates the tile, and makes each sum that of `product` over `steps`. Its first operand may depend on the tile's
  * row, and its second on the column. */

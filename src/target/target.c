@@ -10,17 +10,18 @@
 #define X86_V4 X86_V3 ",+avx512f,+avx512cd,+avx512bw,+avx512dq,+avx512vl"
 #define X86_VNNI X86_V4 ",+avx512vnni"
 #define LINUX_X86 "x86_64-unknown-linux-gnu"
-enum { KiB = 1024, EXPECTED_CORES = 4 };
+#define ANY_USE .cores = 4
+enum { KiB = 1024 };
 
 /* clang-format off */
 static const tn_target machines[] = {
     /* name       triple     cpu          features vector regs fmas latency loads fma    masks  bytes  L1        L2 */
-    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, false, 32 * KiB, 256 * KiB,  EXPECTED_CORES},
-    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  EXPECTED_CORES},
-    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  false, 32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1280 * KiB, EXPECTED_CORES},
-    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  true,  32 * KiB, 1024 * KiB, EXPECTED_CORES},
-    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1024 * KiB, EXPECTED_CORES},
+    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, false, 32 * KiB, 256 * KiB,  ANY_USE},
+    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  ANY_USE},
+    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  false, 32 * KiB, 1024 * KiB, ANY_USE},
+    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1280 * KiB, ANY_USE},
+    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  true,  32 * KiB, 1024 * KiB, ANY_USE},
+    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1024 * KiB, ANY_USE},
 };
 /* clang-format on */
 

@@ -17,7 +17,8 @@ typedef struct {
     bool has_masks;    /* masked loads and stores cost no more than plain ones */
     bool has_byte_dot; /* unsigned by signed bytes, four to a lane, without saturation */
     int l1_bytes, l2_bytes;
-    int cores; /* how many threads to expect; any number works */
+    int cores;   /* how many threads to expect; any number works */
+    bool strict; /* not the machine's but the user's: sums are not to be rearranged */
 } tn_target;
 
 /* "native" (or NULL), or a row's name. Fails, listing the names, for any other. */

@@ -300,6 +300,19 @@ static tn_node first_input(example *e) {
     return new_input(e, extents, rank);
 }
 
+/* With enough channels for Winograd's method. */
+static tn_node sliding_window(example *e) {
+    tn_ctx *cx = e->cx;
+    tn_node shape = small_ints(e, 4, 3, 9), channels = tn_int(cx, 16 + pick(e, 3)), height = shape->at[2];
+    if (!pick(e, 3)) height = known_size(e, tn_size_var(cx, "height"), height->imm.i);
+    tn_node x = new_input(e, TN_NODES_OF(tn_int(cx, 1 + pick(e, 2)), channels, height, shape->at[3]));
+    tn_node mixed = TN_EMIT(&e->graph, conv2d, x,
+                            random_constant(e, TN_NODES_OF(channels, channels, tn_int(cx, 1), tn_int(cx, 1))));
+    tn_node weight =
+        random_constant(e, TN_NODES_OF(tn_int(cx, 14 + pick(e, 6)), channels, tn_int(cx, 3), tn_int(cx, 3)));
+    return TN_EMIT(&e->graph, conv2d, mixed, weight, NULL, small_ints(e, 4, 0, 1));
+}
+
 static tn_node numbered_names(tn_ctx *cx, const char *key, int count) {
     tn_nodes names = {0};
     for (int i = 0; i < count; i++) TN_PUSH(cx, names, tn_string(cx, tn_format(cx, "%c%d", *key, i)));
@@ -311,7 +324,7 @@ static void make_graph(example *e) {
         unary,     binary,    binary,  matmul, matmul,   convolution, convolution, convolution,     pooling, reduction,
         reduction, transpose, reshape, slice,  assemble, gather,      running_sum, slice_from_data, branch,  loop};
     tn_ctx *cx = e->cx;
-    tn_node x = first_input(e);
+    tn_node x = pick(e, 8) ? first_input(e) : sliding_window(e);
     TN_PUSH(cx, e->values, x);
     for (int wanted = 2 + pick(e, 6); e->values.count < wanted;) {
         tn_node next = steps[pick(e, TN_COUNT(steps))](e, x);

@@ -1,0 +1,83 @@
+"""The generators, at sizes large enough for their blocking and for Winograd's method, against float64."""
+
+import re
+
+import numpy as np
+import pytest
+from numpy.lib.stride_tricks import sliding_window_view
+
+import tenon
+from onnx_support import Graph, floats, weights
+
+TARGETS = ["native", "x86-64-v3"]
+
+
+def relative_error(found, exact):
+    return np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact)
+
+
+def convolution(shape, weight, pad):
+    """The 1x1 identity in front leaves the data channels last, as it is inside a network."""
+    g = Graph()
+    identity = np.eye(shape[1], dtype=np.float32)[:, :, None, None]
+    g.add("Conv", g.add("Conv", floats(*shape), identity), weight, pads=[pad] * 4)
+    return g.model()
+
+
+def convolve(x, weight, pad):
+    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (pad, pad), (pad, pad)])
+    return np.einsum("nchwij,ocij->nohw", sliding_window_view(padded, (3, 3), (2, 3)), weight)
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize(
+    ("shape", "outputs", "pad"),
+    [((1, 32, 28, 28), 64, 1), ((3, 40, 13, 30), 70, 1), ((2, 17, 9, 6), 33, 0), ((1, 384, 7, 7), 400, 1)],
+)
+def test_windows_of_three(target, shape, outputs, pad):
+    x, weight = weights(*shape, low=0), weights(outputs, shape[1], 3, 3)
+    model = tenon.compile(convolution(("n", shape[1], "h", shape[3]), weight, pad), target)
+    assert relative_error(model(x), convolve(x, weight, pad)) < 1e-5
+
+
+def test_an_infinity_reaches_only_its_own_windows():
+    x, weight = weights(1, 32, 20, 20), weights(48, 32, 3, 3)
+    g = Graph()
+    g.add("Conv", g.add("Transpose", floats(1, 20, 20, 32), perm=[0, 3, 1, 2]), weight, pads=[1] * 4)
+    x[0, 3, 5, 6], x[0, 9, 19, 0], x[0, 0, 12, 12] = np.inf, -np.inf, np.nan
+    found, exact = np.asarray(tenon.compile(g.model())(x.transpose(0, 2, 3, 1))), convolve(x, weight, 1)
+    assert np.isinf(exact).any()
+    np.testing.assert_allclose(found, exact, atol=1e-4)
+
+
+def test_strict_sums_of_integers_are_exact():
+    x, weight = np.round(8 * weights(1, 32, 16, 16)), np.round(8 * weights(32, 32, 3, 3))
+    model, exact = convolution(x.shape, weight, 1), convolve(x, weight, 1)
+    assert np.array_equal(tenon.compile(model, strict=True)(x), exact)
+    assert not np.array_equal(tenon.compile(model)(x), exact), "Winograd's method was expected by default"
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("constant", [True, False])
+def test_one_product_serves_any_rows(target, constant):
+    right, g = weights(2500, 210), Graph()
+    g.add("MatMul", floats("n", 2500), right if constant else floats(2500, 210))
+    model = tenon.compile(g.model(), target)
+    for rows in (1, 2, 5, 7, 64, 301):
+        left = weights(rows, 2500)
+        found = model(left) if constant else model(left, right)
+        assert relative_error(found, left.astype(np.float64) @ right) < 1e-5
+
+
+@pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "znver5"])
+def test_tiles_stay_in_registers(cli, tmp_path, target):
+    g = Graph()
+    x = g.add("Conv", floats(1, 3, 56, 56), weights(64, 3, 7, 7), strides=[2, 2], pads=[3] * 4)
+    x = g.add("Conv", g.add("Relu", x), weights(96, 64, 3, 3), pads=[1] * 4)
+    g.add("Conv", g.add("Relu", x), weights(256, 96, 1, 1))
+    (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
+    text = cli("compile", "model.onnx", "--emit", "asm", "--target", target)
+    loops = [body for _, body in re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\bj\w+\s+\1\b", text, re.M | re.S)]
+    tiles = [body for body in loops if body.count("vfmadd") >= 8 and "vbroadcastss" in body and "vsub" not in body]
+    assert len(tiles) >= 3
+    assert not [body for body in tiles if re.search(r"[yz]mm\d+, -?\d*\(%rsp\)", body)]
