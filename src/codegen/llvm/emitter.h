@@ -39,6 +39,7 @@ typedef struct {
     tn_map scratch_offsets; /* in a task: buffer -> its place in %scratch */
     tn_map sites;           /* a buffer in the workspace -> the number of its site, as an operand */
     tn_map cells;           /* those of them that are cells */
+    tn_map locals;          /* the buffers on the stack */
     bool in_task;
     bool has_views; /* so two buffers may overlap */
 } tn_llvm_function;

@@ -129,6 +129,7 @@ static const char *allocate(tn_llvm_function *f, tn_node statement) {
             tn_fail(cx, "the local buffer '%s' must have a constant size of at most %d bytes", buffer->name,
                     MAX_LOCAL_BYTES);
         const char *name = tn_format(cx, "%%local%d", f->serial++);
+        tn_map_put(cx, &f->locals, buffer, buffer);
         tn_append(cx, &f->allocas, "  %s = alloca [%d x i8], align 64\n", name, (int)bytes->imm.i);
         return name;
     }
@@ -172,11 +173,25 @@ static void prefetch(tn_llvm_function *f, tn_node statement) {
                  tn_format(f->cx, "ptr %s, i32 0, i32 2, i32 1", address));
 }
 
+static bool loads_into_local(const tn_llvm_function *f, tn_node statement) {
+    if (statement->kind != TN_STORE || tn_value_of(statement)->kind != TN_LOAD) return false;
+    return tn_map_get(&f->locals, tn_buffer_of(statement)) &&
+           !tn_map_get(&f->locals, tn_buffer_of(tn_value_of(statement)));
+}
+
+/* LLVM would gather the neighbouring loads of several unrolled steps in one place, and run out of registers. An empty
+ * barrier before each step's loads keeps them where they are. */
+static void sequence(tn_llvm_function *f, tn_node statements) {
+    for (int i = 0; i < statements->count; i++) {
+        if (i && loads_into_local(f, statements->at[i]) && !loads_into_local(f, statements->at[i - 1]))
+            tn_llvm_line(f, "call void asm sideeffect \"\", \"\"() nounwind memory(inaccessiblemem: readwrite)");
+        tn_llvm_stmt(f, statements->at[i]);
+    }
+}
+
 void tn_llvm_stmt(tn_llvm_function *f, tn_node s) {
     switch (s->kind) {
-    case TN_SEQ:
-        TN_EACH (inner, *s) tn_llvm_stmt(f, *inner);
-        break;
+    case TN_SEQ: sequence(f, s); break;
     case TN_STORE:
     case TN_MASKED_STORE: tn_llvm_store(f, s); break;
     case TN_PREFETCH: prefetch(f, s); break;
