@@ -36,7 +36,7 @@
     /* suppress.c */ \
     X(suppress_boxes) \
     /* resize.c */ \
-    X(resize) \
+    X(resize) X(resize_coordinates) X(cubic_filter) \
     /* reduce.c */ \
     X(sum) X(prod) X(max) X(min) X(mean) X(argmax) X(argmin) \
     /* quantize.c */ \

@@ -21,14 +21,23 @@ typedef struct {
     tn_node above, below;
 } fraction;
 
+typedef struct {
+    tn_node in, out; /* the extents */
+    fraction scale;
+} resized_axis;
+
+static transformation transformation_of(tn_ctx *cx, tn_node call) {
+    static const char *const names[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                                        "asymmetric"};
+    return tn_choice_arg(cx, call, "coordinate_transformation_mode", names, TN_COUNT(names));
+}
+
 static options options_of(tn_ctx *cx, tn_node call) {
     static const char *const methods[] = {"nearest_neighbor", "linear", "cubic"};
-    static const char *const transformations[] = {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel",
-                                                  "align_corners", "asymmetric"};
     static const char *const roundings[] = {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"};
     return (options){
         tn_choice_arg(cx, call, "method", methods, TN_COUNT(methods)),
-        tn_choice_arg(cx, call, "coordinate_transformation_mode", transformations, TN_COUNT(transformations)),
+        transformation_of(cx, call),
         tn_choice_arg(cx, call, "rounding_method", roundings, TN_COUNT(roundings)),
     };
 }
@@ -57,30 +66,41 @@ static fraction computed_fraction(tn_ctx *cx, tn_node scale) {
                       tn_cast(cx, TN_I64, below)};
 }
 
-static fraction scale_of(tn_ctx *cx, tn_node call, int axis) {
-    tn_node scales = tn_arg(cx, call, "scales"), in = tn_dim(call->at[0], axis), out = call->at[1]->at[axis];
+/* `scale` may be NULL. */
+static resized_axis axis_between(tn_ctx *cx, tn_node in, tn_node out, tn_node scale) {
+    if (!scale) return (resized_axis){in, out, {out, in}};
+    return (resized_axis){in, out,
+                          scale->kind == TN_FLOAT ? simplest_fraction(cx, scale->imm.f) : computed_fraction(cx, scale)};
+}
+
+static resized_axis axis_of(tn_ctx *cx, tn_node call, int axis) {
+    tn_node scales = tn_arg(cx, call, "scales");
     tn_node scale = scales ? tn_load(cx, scales, (tn_node[]){tn_int(cx, axis)}) : NULL;
-    if (scale) return scale->kind == TN_FLOAT ? simplest_fraction(cx, scale->imm.f) : computed_fraction(cx, scale);
-    return (fraction){out, in};
+    return axis_between(cx, tn_dim(call->at[0], axis), call->at[1]->at[axis], scale);
 }
 
 static bool is_resized(tn_ctx *cx, tn_node call, int axis) {
-    fraction scale = scale_of(cx, call, axis);
-    return scale.above != scale.below || tn_dim(call->at[0], axis) != call->at[1]->at[axis];
+    resized_axis a = axis_of(cx, call, axis);
+    return a.scale.above != a.scale.below || a.in != a.out;
 }
 
-static tn_node infer_resize(tn_graph *graph, tn_node call) {
+static void require_scales(tn_graph *graph, tn_node scales, int count) {
     tn_ctx *cx = graph->cx;
-    tn_node data = call->at[0], size = call->at[1], scales = tn_arg(cx, call, "scales"), zero = tn_int(cx, 0);
-    tn_require_rank(cx, call, data, size->count, size->count);
-    if (scales && (scales->kind == TN_VAR || tn_rank(scales) != 1 || tn_static_count(scales->type) != size->count))
-        tn_fail(cx, "the scales of a resize must be a list of numbers, one for each of %d axes", size->count);
+    if (scales && (scales->kind == TN_VAR || tn_rank(scales) != 1 || tn_static_count(scales->type) != count))
+        tn_fail(cx, "the scales of a resize must be a list of numbers, one for each of %d axes", count);
     if (scales && scales->kind == TN_SCALARS)
         TN_EACH (scale, *scales)
             tn_require(graph,
                        tn_and(cx, tn_le(cx, tn_like(cx, *scale, 0x1p-20), *scale),
                               tn_le(cx, *scale, tn_like(cx, *scale, 0x1p20))),
                        "a scale must lie in [2^-20, 2^20]");
+}
+
+static tn_node infer_resize(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_node data = call->at[0], size = call->at[1], scales = tn_arg(cx, call, "scales"), zero = tn_int(cx, 0);
+    tn_require_rank(cx, call, data, size->count, size->count);
+    require_scales(graph, scales, size->count);
     int resized = 0;
     for (int i = 0; i < size->count; i++) {
         if (!is_resized(cx, call, i)) continue;
@@ -94,16 +114,16 @@ static tn_node infer_resize(tn_graph *graph, tn_node call) {
         int limit = chosen == LINEAR ? MAX_LINEAR_AXES : MAX_CUBIC_AXES;
         const char *name = tn_arg(cx, call, "method")->name;
         if (!tn_is_float(data->dtype))
-            tn_fail(cx, "a %s resize needs floats, but got %s", name, tn_dtype_name(cx, data->dtype));
+            tn_fail(cx, "a %s resize needs floats, and %s is not supported", name, tn_dtype_name(cx, data->dtype));
         if (resized > limit) tn_fail(cx, "a %s resize changes %d axes, and the limit is %d", name, resized, limit);
     }
     return tn_tensor_type(cx, data->dtype, size->at, size->count);
 }
 
 /* Where on the operand's axis the result's element `index` lies. */
-static fraction coordinate_of(tn_ctx *cx, tn_node call, transformation kind, int axis, tn_node index) {
-    fraction scale = scale_of(cx, call, axis);
-    tn_node last_in = tn_plus(cx, tn_dim(call->at[0], axis), -1), last_out = tn_plus(cx, tn_dim(call, axis), -1);
+static fraction coordinate_of(tn_ctx *cx, resized_axis axis, transformation kind, tn_node index) {
+    fraction scale = axis.scale;
+    tn_node last_in = tn_plus(cx, axis.in, -1), last_out = tn_plus(cx, axis.out, -1);
     tn_node twice = tn_times(cx, index, 2), above;
     if (kind == ASYMMETRIC) return (fraction){tn_mul(cx, index, scale.below), scale.above};
     if (kind == ALIGN_CORNERS) return (fraction){tn_mul(cx, index, last_in), tn_max(cx, last_out, tn_int(cx, 1))};
@@ -149,7 +169,7 @@ static tn_node sample(tn_ctx *cx, tn_node call, options how, tn_shape at, int ax
     while (axis < at.count && !is_resized(cx, call, axis)) axis++;
     if (axis == at.count) return tn_load(cx, call->at[0], at.at);
     tn_node zero = tn_int(cx, 0), last = tn_plus(cx, tn_dim(call->at[0], axis), -1);
-    fraction x = coordinate_of(cx, call, how.transformation, axis, at.at[axis]);
+    fraction x = coordinate_of(cx, axis_of(cx, call, axis), how.transformation, at.at[axis]);
     if (how.method == CUBIC) return sample_cubic(cx, call, how, at, axis, x);
     x.above = tn_max(cx, x.above, zero);
     tn_node position = round_fraction(cx, x, how.method == NEAREST ? how.rounding : FLOOR);
@@ -174,3 +194,33 @@ const tn_op tn_op_resize = {
     .infer = infer_resize,
     .element = resize_at,
 };
+
+static tn_node infer_coordinates(tn_graph *graph, tn_node call) {
+    require_scales(graph, call->at[2], 1);
+    transformation_of(graph->cx, call);
+    return tn_tensor_type(graph->cx, TN_F64, TN_NODES_OF(tn_require_extent(graph, call, call->at[1])));
+}
+
+static tn_node coordinate_at(tn_ctx *cx, tn_node call, const tn_node *index) {
+    tn_node scale = call->at[2] ? tn_only_element(cx, call->at[2]) : NULL;
+    fraction x =
+        coordinate_of(cx, axis_between(cx, call->at[0], call->at[1], scale), transformation_of(cx, call), *index);
+    return tn_div(cx, tn_cast(cx, TN_F64, x.above), tn_cast(cx, TN_F64, x.below));
+}
+
+/* Where each element lies on an axis that is resized from `extent` to `size`. */
+const tn_op tn_op_resize_coordinates = {
+    .signature = "image.resize_coordinates(extent: int, size: int, scales: float tensor = None, "
+                 "coordinate_transformation_mode: str = \"half_pixel\")",
+    .infer = infer_coordinates,
+    .element = coordinate_at,
+};
+
+static tn_node cubic_filter(tn_ctx *cx, tn_node distance, double alpha) {
+    tn_node far = tn_select(cx, tn_lt(cx, distance, tn_like(cx, distance, 2)),
+                            tn_cubic_weight(cx, alpha, tn_plus(cx, distance, -1), -1), tn_like(cx, distance, 0));
+    return tn_select(cx, tn_lt(cx, distance, tn_like(cx, distance, 1)), tn_cubic_weight(cx, alpha, distance, 0), far);
+}
+
+TN_ELEMENTWISE(cubic_filter, "image.cubic_filter(distance: float tensor, alpha: float = -0.75)",
+               cubic_filter(cx, x[0], x[1]->imm.f));

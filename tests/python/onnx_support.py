@@ -84,9 +84,9 @@ class Graph:
         graph = helper.make_graph(self.nodes, "test", inputs, outputs, self.initializers)
         return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
 
-    def check(self, *results):
+    def check(self, *results, oracle=None):
         model = self.model(*results)
-        compiled, oracle = tenon.compile(model), runtime_session(model)
+        compiled, oracle = tenon.compile(model), (oracle or runtime_session)(model)
         symbolic = any(isinstance(extent, str) for x in self.inputs.values() for extent in x.shape)
         random = np.random.default_rng(0)
         for sizes in SIZES if symbolic else SIZES[:1]:

@@ -195,25 +195,12 @@ static void emit_step(tn_onnx_call *c, void *state, tn_onnx_step *step) {
     if (tn_onnx_wants(c, 0)) TN_PUSH(cx, step->gathered, output);
 }
 
-/* An input, or NULL, reshaped to the extents that it is checked to have. */
-static tn_node shaped_input(tn_onnx_call *c, int position, const char *name, const tn_node *extents, int rank) {
-    tn_ctx *cx = c->cx;
-    tn_node input = tn_onnx_optional_input(c, position), shape = tn_simplify(cx, tn_list(cx, extents, rank));
-    if (!input) return NULL;
-    tn_node fits = tn_bool(cx, tn_rank(input) == rank);
-    for (int axis = 0; axis < rank && axis < tn_rank(input); axis++)
-        fits = tn_and(cx, fits, tn_eq(cx, tn_dim(input, axis), extents[axis]));
-    tn_require(c->graph, fits, "its '%s' has the shape %s, and must have %s", name, tn_format_shape(cx, input->type),
-               tn_format_shape(cx, shape));
-    return EMIT(reshape, input, shape);
-}
-
 /* One direction's part of a weight of shape [directions, multiple * hidden, columns], which may lack the last axis. */
 static tn_node weight(tn_onnx_call *c, const layer *l, int direction, int position, int multiple, tn_node columns) {
     static const char *const names[] = {[W] = "W", [R] = "R", [B] = "B", [P] = "P"};
     tn_ctx *cx = c->cx;
     tn_node extents[] = {tn_int(cx, l->directions), tn_mul(cx, l->hidden, tn_int(cx, multiple)), columns};
-    tn_node all = shaped_input(c, position, names[position], extents, columns ? 3 : 2);
+    tn_node all = tn_onnx_shaped_input(c, position, names[position], extents, columns ? 3 : 2);
     return all ? EMIT(permute_dims, tn_onnx_scanned(c, all, 0, tn_int(cx, direction))) : NULL;
 }
 
@@ -233,7 +220,7 @@ static tn_node initial_state(tn_onnx_call *c, const layer *l, int direction, int
     tn_node extents[3] = {[2] = l->hidden};
     extents[l->batch_first] = tn_int(cx, l->directions);
     extents[!l->batch_first] = l->batch;
-    tn_node all = shaped_input(c, INITIAL_H + state, state ? "initial_c" : "initial_h", extents, 3);
+    tn_node all = tn_onnx_shaped_input(c, INITIAL_H + state, state ? "initial_c" : "initial_h", extents, 3);
     if (all) return tn_onnx_scanned(c, all, l->batch_first, tn_int(cx, direction));
     return tn_onnx_zeros(c, l->projection->dtype, TN_LIST_OF(cx, l->batch, l->hidden));
 }
@@ -261,7 +248,7 @@ static tn_nodes run_direction(tn_onnx_call *c, layer *l, tn_node x, int directio
 
 static tn_node read_lengths(tn_onnx_call *c, const layer *l) {
     tn_ctx *cx = c->cx;
-    tn_node lengths = shaped_input(c, SEQUENCE_LENS, "sequence_lens", &l->batch, 1), zero = tn_int(cx, 0);
+    tn_node lengths = tn_onnx_shaped_input(c, SEQUENCE_LENS, "sequence_lens", &l->batch, 1), zero = tn_int(cx, 0);
     if (!lengths) return NULL;
     if (!tn_is_integer(lengths->dtype)) tn_fail(cx, "its 'sequence_lens' must hold integers");
     lengths = tn_onnx_cast(c, lengths, TN_I64);

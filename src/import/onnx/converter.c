@@ -180,6 +180,15 @@ int tn_onnx_choice(tn_onnx_call *c, const char *name, const char *const *choices
     tn_fail(c->cx, "the %s '%s' is not supported; the choices are %s", name, chosen, supported.chars);
 }
 
+tn_node tn_onnx_floats(tn_onnx_call *c, const char *name) {
+    const tn_onnx_attribute *found = tn_onnx_attribute_of(c, name, TN_ONNX_FLOATS);
+    if (!found) return NULL;
+    tn_nodes floats = {0};
+    for (int i = 0; i < found->floats.count; i++)
+        TN_PUSH(c->cx, floats, tn_literal(c->cx, TN_F32, tn_scalar_read(TN_F32, found->floats.at, i)));
+    return tn_list(c->cx, floats.at, floats.count);
+}
+
 tn_node tn_onnx_ints(tn_onnx_call *c, const char *name) {
     const tn_onnx_attribute *attribute = tn_onnx_attribute_of(c, name, TN_ONNX_INTS);
     return attribute ? tn_ints(c->cx, attribute->ints.at, attribute->ints.count) : NULL;
@@ -255,6 +264,22 @@ void tn_onnx_check_rank(tn_onnx_call *c, tn_node tensor, int least, int most) {
     if (rank >= least && rank <= most) return;
     if (least == most) tn_fail(c->cx, "an input has rank %d, and must have rank %d", rank, least);
     tn_fail(c->cx, "an input has rank %d, and ranks from %d to %d are supported", rank, least, most);
+}
+
+tn_node tn_onnx_shaped_input(tn_onnx_call *c, int position, const char *name, const tn_node *extents, int rank) {
+    tn_ctx *cx = c->cx;
+    tn_node input = tn_onnx_optional_input(c, position), shape = tn_simplify(cx, tn_list(cx, extents, rank));
+    if (!input) return NULL;
+    tn_node fits = tn_bool(cx, tn_rank(input) == rank);
+    for (int axis = 0; axis < rank && axis < tn_rank(input); axis++)
+        fits = tn_and(cx, fits, tn_eq(cx, tn_dim(input, axis), extents[axis]));
+    tn_require(c->graph, fits, "its '%s' has the shape %s, and must have %s", name, tn_format_shape(cx, input->type),
+               tn_format_shape(cx, shape));
+    return EMIT(reshape, input, shape);
+}
+
+tn_node tn_onnx_vector(tn_onnx_call *c, tn_dtype type, tn_node list) {
+    return tn_tensor_of(c->cx, tn_tensor_type(c->cx, type, TN_NODES_OF(tn_int(c->cx, list->count))), list->at);
 }
 
 tn_node tn_onnx_cast(tn_onnx_call *c, tn_node tensor, tn_dtype type) {

@@ -21,7 +21,8 @@ extern const tn_onnx_operator tn_onnx_sampling[], tn_onnx_random[];
 extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_onnx_elementwise[], tn_onnx_indexing[],
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
     tn_onnx_attention[], tn_onnx_control[], tn_onnx_recurrent[], tn_onnx_sequences[];
-extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[];
+extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[], tn_onnx_stateful[], tn_onnx_packing[],
+    tn_onnx_ngrams[];
 extern const tn_onnx_operator tn_onnx_casts[], tn_onnx_quantized[], tn_onnx_qlinear[], tn_onnx_block_weights[];
 
 typedef struct {
@@ -85,7 +86,8 @@ const char *tn_onnx_string(tn_onnx_call *call, const char *name, const char *fal
 int tn_onnx_choice(tn_onnx_call *call, const char *name, const char *const *choices, int count);
 #define TN_ONNX_CHOICE(call, name, ...) \
     tn_onnx_choice(call, name, (const char *[]){__VA_ARGS__}, TN_COUNT(((const char *[]){__VA_ARGS__})))
-tn_node tn_onnx_ints(tn_onnx_call *call, const char *name); /* a LIST, or NULL */
+tn_node tn_onnx_ints(tn_onnx_call *call, const char *name);   /* a LIST, or NULL */
+tn_node tn_onnx_floats(tn_onnx_call *call, const char *name); /* likewise, of float32 */
 
 /* Operands that give shapes, axes and the like: literals, expressions in sizes, or else read at run time as by
  * tn_read_int and tn_read_float. Their lengths must be known. `name` is the specification's. */
@@ -100,10 +102,14 @@ tn_node tn_onnx_sizes(tn_onnx_call *call, tn_node list, const char *name);
 void tn_onnx_require_exact(tn_onnx_call *call, tn_node value, const char *name);
 void tn_onnx_check_length(tn_onnx_call *call, tn_node list, const char *name, int length);
 void tn_onnx_check_rank(tn_onnx_call *call, tn_node tensor, int least, int most);
+/* An input, or NULL, reshaped to the extents that it is checked to have. */
+tn_node tn_onnx_shaped_input(tn_onnx_call *call, int position, const char *name, const tn_node *extents, int rank);
 
 /* Building. A converter names its argument `c`. */
 #define EMIT(op, ...) TN_EMIT(c->graph, op, __VA_ARGS__)
 tn_node tn_onnx_cast(tn_onnx_call *call, tn_node tensor, tn_dtype type);
+/* The tensor of rank 1 that holds a LIST. */
+tn_node tn_onnx_vector(tn_onnx_call *call, tn_dtype type, tn_node list);
 tn_node tn_onnx_zeros(tn_onnx_call *call, tn_dtype type, tn_node shape);
 /* `tensor` times `factor`, which is usually 1. */
 tn_node tn_onnx_scale(tn_onnx_call *call, tn_node tensor, double factor);

@@ -15,7 +15,7 @@ static const char as_stored[] =
 
 enum { NO_INPUT = -1 };
 
-/* A float result has the type of the first float input, but for these. */
+/* A float result has the type of the first float input, but for these where they have the input. */
 static const struct {
     const char *name;
     int output, input;
@@ -25,6 +25,8 @@ static const struct {
     {"BatchNormalization", 2, 3},
     {"LayerNormalization", 1, NO_INPUT},
     {"LayerNormalization", 2, NO_INPUT},
+    {"LinearAttention", 1, 3},
+    {"LinearAttention", 2, 3},
     {"OneHot", 0, 2},
     {"RMSNormalization", 0, 1},
     {"SimplifiedLayerNormalization", 0, 1},
@@ -54,8 +56,9 @@ static tn_node model_for(const tn_onnx_call *c, tn_nodes given, int output) {
     if (tn_onnx_has(c, "dtype")) return NULL;
     for (int i = 0; i < TN_COUNT(typed_like); i++) {
         if (typed_like[i].output != output || strcmp(typed_like[i].name, c->node->op_type) != 0) continue;
-        return typed_like[i].input != NO_INPUT && typed_like[i].input < given.count ? given.at[typed_like[i].input]
-                                                                                    : NULL;
+        int input = typed_like[i].input;
+        if (input == NO_INPUT) return NULL;
+        if (input < given.count && given.at[input]) return given.at[input];
     }
     tn_dtype result = c->outputs.at[output].value->dtype;
     TN_EACH (input, given)
