@@ -21,8 +21,8 @@ static tn_node convert_causal_conv(tn_onnx_call *c) {
     tn_node samples = EMIT(concat, TN_LIST_OF(cx, past, x), tn_int(cx, 2));
     tn_onnx_yield(c, 1, tn_onnx_slice(c, samples, 2, length, tn_dim(samples, 2)));
 
-    if (channels->kind != TN_INT) channels = tn_dim(tn_onnx_input(c, WEIGHT), 0);
-    tn_node y = EMIT(conv1d, samples, weight, NULL, NULL, TN_LIST_OF(cx, dilation), channels);
+    tn_node y =
+        EMIT(conv1d, samples, weight, NULL, NULL, TN_LIST_OF(cx, dilation), tn_dim(tn_onnx_input(c, WEIGHT), 0));
     if (bias) y = EMIT(add, y, tn_along_axis(c->graph, bias, 1, 3));
     return TN_ONNX_CHOICE(c, "activation", "none", "silu", "swish") ? EMIT(silu, y) : y;
 }
