@@ -13,8 +13,9 @@ static bool lies_below(tn_ctx *cx, tn_poly value, tn_poly limit) {
 /* Like tn_poly_divide, but a constant is also split, so that the remainder keeps its least non-negative part. */
 static tn_division take_multiples(tn_ctx *cx, tn_poly p, tn_poly divisor) {
     tn_division split = tn_poly_divide(cx, p, divisor);
-    if (!tn_poly_is_constant(divisor)) return split;
-    int64_t d = tn_poly_constant_term(divisor), c = tn_poly_constant_term(split.remainder), whole = c / d - (c % d < 0);
+    int64_t d = tn_poly_constant_term(divisor), c = tn_poly_constant_term(split.remainder);
+    if (!tn_poly_is_constant(divisor) || d < 1) return split;
+    int64_t whole = c / d - (c % d < 0);
     return (tn_division){tn_poly_offset(cx, split.quotient, whole), tn_poly_offset(cx, split.remainder, -whole * d)};
 }
 

@@ -35,6 +35,11 @@ tn_node tn_generate_winograd(tn_generator *g, tn_nest nest);
 /* The axis that a contraction would like in its lanes, were the layout of its result free. NULL for other nests. */
 tn_node tn_contraction_column(tn_generator *g, tn_nest nest, bool returned);
 
+/* sums.c: runs `step` over `axes`, and `after`, which may be NULL, at the end of each run of the last. Both combine
+ * values into `partials`, a local buffer of whole vectors. */
+tn_node tn_reduction_loops(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes, tn_nodes axes, tn_node step,
+                           tn_node after);
+
 /* tables.c: nests that fill new buffers, which `nest` is changed to read. */
 tn_nests tn_tabulate_lane_terms(tn_ctx *cx, tn_nest *nest);
 

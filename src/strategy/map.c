@@ -50,15 +50,14 @@ static tn_node reduce_in_lanes(const tile *t, tn_node reduce, tn_nodes *statemen
     TN_PUSH(cx, *statements, for_each_lane(&whole, tn_assign(cx, sums, slot, identity)));
     tn_node next =
         tn_if_then_else(cx, t->active, tn_accumulate(cx, combine, running, tn_reduce_value(reduce)), running);
-    tn_node loops = for_each_lane(&whole, tn_assign(cx, sums, slot, next));
-    int64_t taps = 1;
-    for (int i = reduce->count - 1; i > 0; i--) {
-        tn_node extent = reduce->at[i]->extent;
-        taps *= extent->kind == TN_INT && taps <= MAX_UNROLLED_TAPS ? extent->imm.i : MAX_UNROLLED_TAPS + 1;
-        loops = tn_for(cx, taps <= MAX_UNROLLED_TAPS ? TN_UNROLLED : TN_SERIAL, reduce->at[i], loops);
-        taps = tn_min64(taps, MAX_UNROLLED_TAPS + 1);
+    tn_node step = for_each_lane(&whole, tn_assign(cx, sums, slot, next));
+    tn_nodes axes = tn_reduce_axes(cx, reduce);
+    for (int64_t taps = 1; axes.count && tn_last(axes)->extent->kind == TN_INT; axes.count--) {
+        taps *= tn_last(axes)->extent->imm.i;
+        if (taps > MAX_UNROLLED_TAPS) break;
+        step = tn_for(cx, TN_UNROLLED, tn_last(axes), step);
     }
-    TN_PUSH(cx, *statements, loops);
+    TN_PUSH(cx, *statements, tn_reduction_loops(cx, combine, sums, t->plan->lanes, axes, step, NULL));
     return running;
 }
 

@@ -103,14 +103,16 @@ static void reduce_row(row_plan *plan, tn_node reduce) {
     tn_node rest = tn_index_var(cx, "rest", tn_simplify(cx, tn_ceil_div(cx, tn_sub(cx, extent, done), lanes)));
     tn_node whole = take_in(plan, &pass, tn_mul(cx, group, slot->extent), vectors, false);
     tn_node edge = take_in(plan, &pass, tn_add(cx, done, tn_mul(cx, rest, lanes)), 1, true);
-    tn_node sweep = TN_SEQ_OF(cx, tn_for(cx, TN_SERIAL, group, whole), tn_for(cx, TN_SERIAL, rest, edge));
+    TN_PUSH(cx, axes, group);
 
     tn_node vector = tn_counter(cx, "vector", vectors), lane = tn_counter(cx, "lane", plan->lanes);
     tn_node identity = tn_literal(cx, reduce->dtype, tn_scalar_identity(pass.combine, reduce->dtype));
     tn_node clear = tn_for(cx, TN_VECTORIZED, lane, tn_assign(cx, pass.partials, tn_join(cx, vector, lane), identity));
     TN_PUSH(cx, plan->passes, tn_alloc_buffer(cx, pass.partials, TN_LOCAL));
     TN_PUSH(cx, plan->passes, tn_for(cx, TN_UNROLLED, vector, clear));
-    TN_PUSH(cx, plan->passes, tn_loops(cx, TN_SERIAL, axes, sweep));
+    TN_PUSH(cx, plan->passes,
+            tn_reduction_loops(cx, pass.combine, pass.partials, plan->lanes, axes, whole,
+                               tn_for(cx, TN_SERIAL, rest, edge)));
     tn_node total = tn_fold_partials(cx, pass.combine, pass.partials, plan->lanes, &plan->passes);
     TN_PUSH(cx, plan->passes, tn_bind(cx, result, total));
 }

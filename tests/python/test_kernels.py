@@ -69,6 +69,14 @@ def test_one_product_serves_any_rows(target, constant):
         assert relative_error(found, left.astype(np.float64) @ right) < 1e-5
 
 
+@pytest.mark.parametrize(("shape", "axes"), [((20_000_000,), [0]), ((1_000_000, 16), [0]), ((500_000, 2, 20), [0, 2])])
+@pytest.mark.parametrize("symbolic", [False, True])
+def test_long_sums_do_not_drift(shape, axes, symbolic):
+    g = Graph()
+    g.add("ReduceMean", floats("n" if symbolic else shape[0], *shape[1:]), np.array(axes))
+    np.testing.assert_allclose(tenon.compile(g.model())(np.full(shape, 0.1, np.float32)), 0.1, rtol=2e-5)
+
+
 @pytest.mark.parametrize("target", ["x86-64-v3", "x86-64-v4", "znver5"])
 def test_tiles_stay_in_registers(cli, tmp_path, target):
     g = Graph()
