@@ -82,7 +82,9 @@ class Graph:
         ]
         outputs = [onnx.ValueInfoProto(name=name) for name in results or self.nodes[-1].output]
         graph = helper.make_graph(self.nodes, "test", inputs, outputs, self.initializers)
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
+        versions = {node.domain: 1 for node in self.nodes} | {"": self.opset}
+        opsets = [helper.make_opsetid(domain, version) for domain, version in versions.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def check(self, *results, oracle=None):
         model = self.model(*results)

@@ -43,7 +43,6 @@ def check_contributed(operator, *operands, **attributes):
     graph = Graph()
     graph.add(operator, *operands, domain="com.microsoft", **attributes)
     model = graph.model()
-    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     feeds = draw(graph)
     found, (expected,) = tenon.compile(model)(**feeds).numpy(), runtime_session(model).run(None, feeds)
     if expected.itemsize == 1:

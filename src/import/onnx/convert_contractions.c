@@ -29,6 +29,22 @@ static tn_node convert_gemm(tn_onnx_call *c) {
     return bias && beta != 0 ? EMIT(add, product, tn_onnx_scale(c, bias, beta)) : product;
 }
 
+/* With `batch_transposed`, the rows are the first axis, before those of the batch. */
+static tn_node fused_operand(tn_onnx_call *c, int position, const char *batch_transposed, const char *transposed) {
+    tn_node x = tn_onnx_input(c, position);
+    if (!tn_onnx_flag(c, batch_transposed, false)) return gemm_operand(c, x, transposed);
+    tn_onnx_check_rank(c, x, 3, TN_MAX_RANK);
+    int rank = tn_rank(x);
+    int64_t order[TN_MAX_RANK];
+    for (int i = 0; i < rank; i++) order[i] = i < rank - 1 ? (i + 1) % (rank - 1) : i;
+    return gemm_operand(c, EMIT(permute_dims, x, tn_ints(c->cx, order, rank)), transposed);
+}
+
+static tn_node convert_fused_matmul(tn_onnx_call *c) {
+    tn_node a = fused_operand(c, 0, "transBatchA", "transA"), b = fused_operand(c, 1, "transBatchB", "transB");
+    return tn_onnx_scale(c, EMIT(matmul, a, b), gemm_factor(c, "alpha"));
+}
+
 static tn_node convert_einsum(tn_onnx_call *c) {
     tn_onnx_need(c, "equation");
     return EMIT(einsum, tn_onnx_all_inputs(c), tn_string(c->cx, tn_onnx_string(c, "equation", "")));
@@ -57,5 +73,6 @@ const tn_onnx_operator tn_onnx_contractions[] = {
     {"Gemm", 1, convert_gemm, NULL},
     {"GroupedMatMul", 29, convert_grouped_matmul, NULL},
     {"MatMul", 1, tn_onnx_same_signature, &tn_op_matmul},
+    {"com.microsoft.FusedMatMul", 1, convert_fused_matmul, NULL},
     {0},
 };

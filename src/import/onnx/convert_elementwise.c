@@ -55,12 +55,14 @@ static tn_node convert_gelu(tn_onnx_call *c) {
     return TN_ONNX_CHOICE(c, "approximate", "none", "tanh") ? EMIT(gelu_tanh, x) : EMIT(gelu, x);
 }
 
-static tn_node convert_swish(tn_onnx_call *c) {
+static tn_node swish(tn_onnx_call *c, double default_alpha) {
     tn_node x = tn_onnx_input(c, 0);
-    double alpha = tn_onnx_float(c, "alpha", 1);
+    double alpha = tn_onnx_float(c, "alpha", default_alpha);
     return alpha == 1 ? EMIT(silu, x) : EMIT(multiply, x, EMIT(sigmoid, tn_onnx_scale(c, x, alpha)));
 }
 
+static tn_node convert_swish(tn_onnx_call *c) { return swish(c, 1); }
+static tn_node convert_quick_gelu(tn_onnx_call *c) { return swish(c, 1.702); }
 static tn_node convert_geglu(tn_onnx_call *c) { return EMIT(multiply, convert_gelu(c), tn_onnx_input(c, 1)); }
 static tn_node convert_swiglu(tn_onnx_call *c) { return EMIT(multiply, convert_swish(c), tn_onnx_input(c, 1)); }
 
@@ -158,5 +160,6 @@ const tn_onnx_operator tn_onnx_elementwise[] = {
     {"ThresholdedRelu", 10, convert_thresholded_relu, NULL},
     SAME("Where", 9, where),
     SAME("Xor", 1, logical_xor),
+    {"com.microsoft.QuickGelu", 1, convert_quick_gelu, NULL},
     {0},
 };

@@ -166,6 +166,8 @@ const tn_onnx_operator tn_onnx_normalizations[] = {
     {"LRN", 1, convert_lrn, NULL},
     {"MeanVarianceNormalization", 9, convert_mean_variance_normalization, NULL},
     {"RMSNormalization", 23, convert_rms_normalization, NULL},
+    /* ONNX Runtime's name for RMSNormalization, which it puts in the standard domain. */
+    {"SimplifiedLayerNormalization", 1, convert_rms_normalization, NULL},
     {"Softmax", 1, convert_softmax, &tn_op_softmax},
     {0},
 };

@@ -310,4 +310,18 @@ tn_node tn_onnx_slice(tn_onnx_call *c, tn_node tensor, int axis, tn_node begin, 
     return EMIT(strided_slice, tensor, TN_INTS(c->cx, axis), TN_LIST_OF(c->cx, begin), TN_LIST_OF(c->cx, end));
 }
 
+tn_node tn_onnx_lengthen(tn_onnx_call *c, tn_node tensor, int axis, tn_node length, double fill) {
+    tn_ctx *cx = c->cx;
+    tn_node missing = tn_simplify(cx, tn_sub(cx, length, tn_dim(tensor, axis))), widths[2 * TN_MAX_RANK];
+    if (tn_is_int(missing, 0)) return tensor;
+    for (int i = 0; i < 2 * tn_rank(tensor); i++) widths[i] = i == 2 * axis + 1 ? missing : tn_int(cx, 0);
+    return EMIT(pad, tensor, tn_list(cx, widths, 2 * tn_rank(tensor)), NULL, tn_number_like(cx, tensor, fill));
+}
+
+tn_node tn_onnx_look_up(tn_onnx_call *c, tn_node table, tn_node ids) {
+    tn_onnx_check_rank(c, table, 2, 2);
+    tn_node past_end = tn_onnx_cast(c, tn_scalar_tensor(c->cx, tn_dim(table, 0)), ids->dtype);
+    return EMIT(take, table, EMIT(where, EMIT(less, ids, tn_number_like(c->cx, ids, 0)), past_end, ids));
+}
+
 tn_node tn_onnx_iota(tn_onnx_call *c, tn_node count) { return EMIT(arange, tn_int(c->cx, 0), count); }

@@ -22,7 +22,7 @@ extern const tn_onnx_operator tn_onnx_constants[], tn_onnx_contractions[], tn_on
     tn_onnx_normalizations[], tn_onnx_reductions[], tn_onnx_resampling[], tn_onnx_views[], tn_onnx_windows[],
     tn_onnx_attention[], tn_onnx_control[], tn_onnx_recurrent[], tn_onnx_sequences[];
 extern const tn_onnx_operator tn_onnx_scatters[], tn_onnx_selections[], tn_onnx_stateful[], tn_onnx_packing[],
-    tn_onnx_ngrams[];
+    tn_onnx_ngrams[], tn_onnx_fused[], tn_onnx_fused_attention[];
 extern const tn_onnx_operator tn_onnx_casts[], tn_onnx_quantized[], tn_onnx_qlinear[], tn_onnx_block_weights[];
 
 typedef struct {
@@ -118,5 +118,9 @@ tn_node tn_onnx_axis_range(tn_ctx *cx, int first, int end);
 /* The matrix whose rows are the axes before `axis`. */
 tn_node tn_onnx_as_matrix(tn_onnx_call *call, tn_node tensor, int axis);
 tn_node tn_onnx_slice(tn_onnx_call *call, tn_node tensor, int axis, tn_node begin, tn_node end);
+/* `tensor` with `fill` after its end along `axis`, up to `length`. */
+tn_node tn_onnx_lengthen(tn_onnx_call *call, tn_node tensor, int axis, tn_node length, double fill);
+/* The rows of a matrix at `ids`. Unlike in Gather, a negative one is out of range. */
+tn_node tn_onnx_look_up(tn_onnx_call *call, tn_node table, tn_node ids);
 /* The int64 vector of 0 to `count` - 1. */
 tn_node tn_onnx_iota(tn_onnx_call *call, tn_node count);

@@ -8,12 +8,12 @@
 enum { OLDEST_OPSET = 7, NEWEST_OPSET = 29 };
 
 static const tn_onnx_operator *const families[] = {
-    tn_onnx_losses,      tn_onnx_signals,      tn_onnx_random,         tn_onnx_sampling,   tn_onnx_attention,
-    tn_onnx_constants,   tn_onnx_contractions, tn_onnx_control,        tn_onnx_recurrent,  tn_onnx_sequences,
-    tn_onnx_elementwise, tn_onnx_indexing,     tn_onnx_normalizations, tn_onnx_reductions, tn_onnx_resampling,
-    tn_onnx_views,       tn_onnx_windows,      tn_onnx_scatters,       tn_onnx_selections, tn_onnx_casts,
-    tn_onnx_quantized,   tn_onnx_qlinear,      tn_onnx_block_weights,  tn_onnx_stateful,   tn_onnx_packing,
-    tn_onnx_ngrams,
+    tn_onnx_losses,      tn_onnx_signals,      tn_onnx_random,          tn_onnx_sampling,   tn_onnx_attention,
+    tn_onnx_constants,   tn_onnx_contractions, tn_onnx_control,         tn_onnx_recurrent,  tn_onnx_sequences,
+    tn_onnx_elementwise, tn_onnx_indexing,     tn_onnx_normalizations,  tn_onnx_reductions, tn_onnx_resampling,
+    tn_onnx_views,       tn_onnx_windows,      tn_onnx_scatters,        tn_onnx_selections, tn_onnx_casts,
+    tn_onnx_quantized,   tn_onnx_qlinear,      tn_onnx_block_weights,   tn_onnx_stateful,   tn_onnx_packing,
+    tn_onnx_ngrams,      tn_onnx_fused,        tn_onnx_fused_attention,
 };
 
 static const tn_onnx_operator *find_row(const char *name) {
