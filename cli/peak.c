@@ -48,7 +48,12 @@ typedef struct {
 static void *measure(void *arg) {
     worker *self = arg;
     tn_avoid_cpus(self->cpus, self->position);
-    self->cpus[self->position] = tn_current_cpu();
+    int cpu = tn_current_cpu();
+    cpu_set_t only;
+    CPU_ZERO(&only);
+    CPU_SET(cpu, &only);
+    sched_setaffinity(0, sizeof only, &only);
+    self->cpus[self->position] = cpu;
     double nanoseconds[SLICES];
     for (int slice = 0; slice < SLICES; slice++) {
         int64_t start = tn_nanoseconds();

@@ -7,9 +7,10 @@
 
 enum {
     MAX_BLOCK_ROWS = 256,
-    MIN_BLOCK_ROWS = 64,  /* enough work on a slab to hide fetching the next */
-    TASKS_PER_CORE = 4,   /* so that stealing can even out the cores */
-    TASK_PRODUCTS = 8000, /* vector multiply-adds: about a microsecond */
+    MAX_PACKING_BLOCK_ROWS = 1024, /* each block packs the right again */
+    MIN_BLOCK_ROWS = 64,           /* enough work on a slab to hide fetching the next */
+    TASKS_PER_CORE = 4,            /* so that stealing can even out the cores */
+    TASK_PRODUCTS = 8000,          /* vector multiply-adds: about a microsecond */
     ENOUGH_ROWS_TO_FIT = 32,
     MANY_TILES = 64,
     TYPICAL_ROWS = 120, /* which most heights divide */
@@ -50,16 +51,22 @@ static int choose_short_rows(tn_ctx *cx, tn_node rows, int height) {
     return rows->kind == TN_INT && rows->imm.i > (int64_t)MANY_TILES * height ? 0 : (int)rest->imm.i;
 }
 
+/* A slab that is packed at run time shares L2 with its source. */
 static int64_t choose_slab(tn_generator *g, const tn_contraction *c, int64_t step_bytes) {
     tn_ctx *cx = g->cx;
     tn_node outer = c->steps.at[0]->extent;
     tn_nodes inner = {c->steps.at + 1, c->steps.count - 1, 0};
     int64_t unit_bytes = tn_max64(1, step_bytes * tn_likely(cx, tn_point_count(cx, inner)));
-    int64_t longest = tn_max64(1, g->target->l2_bytes / 4 / unit_bytes);
+    int64_t longest = tn_max64(1, g->target->l2_bytes / (c->constant_right ? 4 : 8) / unit_bytes);
     if (outer->kind != TN_INT) return longest;
     if (outer->imm.i <= longest) return 0;
     int64_t even = tn_ceil_div64(outer->imm.i, tn_ceil_div64(outer->imm.i, longest));
     return inner.count ? even : tn_round_up64(even, 16);
+}
+
+static bool lies_in_rows(tn_ctx *cx, const tn_contraction *c) {
+    return c->steps.count == 1 && c->right->kind == TN_LOAD && !tn_collect(cx, c->right->at[1], TN_LOAD).count &&
+           tn_stride(cx, c->right->at[1], c->column) == tn_int(cx, 1);
 }
 
 tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
@@ -79,9 +86,10 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     tn_node load = tn_dominant_load(cx, c->left, c->nest.axes);
     int64_t left_bytes = load ? tn_likely(cx, tn_byte_count(cx, tn_buffer_of(load)->type)) : 0;
     int64_t row_bytes = tn_max64(1, tn_min64(likely_steps * element, left_bytes / tn_max64(1, tn_likely(cx, rows))));
-    b.prefetches = c->constant_right && right_bytes > target->l1_bytes;
+    b.prefetches =
+        c->constant_right ? right_bytes > target->l1_bytes : right_bytes > target->l2_bytes / 2 && lies_in_rows(cx, c);
 
-    int64_t block_rows = MAX_BLOCK_ROWS;
+    int64_t block_rows = c->constant_right ? MAX_BLOCK_ROWS : MAX_PACKING_BLOCK_ROWS;
     if (c->constant_right && right_bytes <= target->l2_bytes / 4)
         block_rows = tn_min64(block_rows, tn_max64(MIN_BLOCK_ROWS, target->l1_bytes / 2 / row_bytes));
     b.max_block_tiles = tn_ceil_div64(block_rows, b.shape.rows);

@@ -92,10 +92,23 @@ static tn_node pack_in_task(emitter *e, tn_node *packing) {
     return tn_read(cx, packed, tn_add(cx, position, e->column));
 }
 
+/* The load of the right one slab further on, which after a panel's last is the next panel's first. */
+static tn_node next_unpacked_slab(const emitter *e, const tn_tile *tile) {
+    tn_ctx *cx = e->g->cx;
+    tn_node next = tn_add(cx, e->slab, tn_int(cx, 1)), wraps = tn_eq(cx, next, e->slab->extent), zero = tn_int(cx, 0);
+    tn_node start = tn_select(cx, wraps, zero, tn_replace(cx, e->slab_start, e->slab, next));
+    tn_node column =
+        tn_add(cx, tn_add(cx, panel_start(e), tn_select(cx, wraps, e->column->extent, zero)), tile->column);
+    return tn_substitute(cx, e->c.right, (tn_node[]){e->c.steps.at[0], e->c.column},
+                         TN_NODES_OF(tn_add(cx, start, e->steps.at[0]), column));
+}
+
 static tn_tile_prefetch plan_prefetch(const emitter *e, const tn_tile *tile, tn_node right) {
     tn_ctx *cx = e->g->cx;
     if (!e->b.prefetches) return (tn_tile_prefetch){0};
     tn_node tiles = tn_simplify(cx, tn_floor_div(cx, e->b.row_tiles, tn_max(cx, e->b.row_blocks, tn_int(cx, 1))));
+    if (!e->c.constant_right)
+        return tn_prefetch_unpacked_slab(cx, tile, next_unpacked_slab(e, tile), e->steps.at[0], e->tile_number, tiles);
     int64_t fewest = tn_max64(tn_value_at_size(cx, tiles, 1), tiles->kind == TN_INT ? 1 : FEWEST_TILES);
     return tn_prefetch_next_slab(cx, tile, right, e->steps, e->tile_number, tiles, fewest);
 }

@@ -3,7 +3,7 @@
 #include <math.h>
 
 enum {
-    STEPS_UNROLLED = 4,
+
     SHORT_LOOP = 7,       /* steps; unrolling a window's taps would let rows share loads, and spill */
     MAX_ROW_POINTERS = 8, /* what x86's general registers hold beside the loop's own */
     MAX_ROWS = 12,
@@ -81,18 +81,22 @@ tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node 
     tn_node start = tn_substitute(cx, right->at[1], (tn_node[]){tile->vector, tile->lane}, TN_NODES_OF(zero, zero));
     TN_EACH (step, steps) start = tn_replace(cx, start, *step, zero);
     start = tn_add(cx, start, tn_mul(cx, tn_point_count(cx, steps), tn_add(cx, width, tn_mul(cx, number, per_step))));
-    return (tn_tile_prefetch){tn_buffer_of(right), start, per_step, tn_ceil_div64(width->imm.i, fewest_tiles)};
+    int64_t most = TN_STEPS_UNROLLED * tn_ceil_div64(width->imm.i, fewest_tiles) * tn_dtype_size(right->dtype);
+    tn_node line = tn_counter(cx, "line", tn_ceil_div64(most, CACHE_LINE)), position = tn_var(cx, "position", TN_I64);
+    tn_node apart = tn_floor_div(cx, tn_mul(cx, per_step, tn_int(cx, TN_STEPS_UNROLLED)), line->extent);
+    tn_node index = tn_add(cx, tn_add(cx, start, tn_mul(cx, position, per_step)), tn_mul(cx, line, apart));
+    return (tn_tile_prefetch){position, tn_for(cx, TN_UNROLLED, line, tn_prefetch(cx, tn_buffer_of(right), index))};
 }
 
-/* The prefetches for `count` steps from the one at `position`: one for each cache line that they cover. */
-static tn_node prefetch_steps(tn_ctx *cx, tn_tile_prefetch prefetch, tn_node position, int64_t count) {
-    if (!prefetch.buffer) return NULL;
-    int64_t line = CACHE_LINE / tn_dtype_size(prefetch.buffer->dtype);
-    tn_node which = tn_counter(cx, "line", tn_ceil_div64(count * prefetch.most_per_step, line));
-    tn_node apart = tn_floor_div(cx, tn_mul(cx, prefetch.per_step, tn_int(cx, count)), which->extent);
-    tn_node index =
-        tn_add(cx, tn_add(cx, prefetch.start, tn_mul(cx, position, prefetch.per_step)), tn_mul(cx, which, apart));
-    return tn_for(cx, TN_UNROLLED, which, tn_prefetch(cx, prefetch.buffer, index));
+/* The tiles take the slab's rows in turn, each at a pace of one row every `tiles` steps. */
+tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step,
+                                           tn_node number, tn_node tiles) {
+    tn_node position = tn_var(cx, "position", TN_I64), scale = tn_int(cx, 1 << 16);
+    tn_node pace = tn_ceil_div(cx, scale, tn_max(cx, tiles, tn_int(cx, 1)));
+    tn_node row = tn_floor_div(cx, tn_mul(cx, tn_add(cx, tn_mul(cx, number, step->extent), position), pace), scale);
+    tn_node index = tn_substitute(cx, source->at[1], (tn_node[]){step, tile->lane}, TN_NODES_OF(row, tn_int(cx, 0)));
+    return (tn_tile_prefetch){position,
+                              tn_for(cx, TN_UNROLLED, tile->vector, tn_prefetch(cx, tn_buffer_of(source), index))};
 }
 
 tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node product, tn_tile_prefetch prefetch) {
@@ -105,12 +109,12 @@ tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node
 
     tn_node position = tn_flat_index(cx, tn_space_of(cx, steps), steps.at), axis = steps.at[--steps.count];
     bool is_short = axis->extent->kind == TN_INT && axis->extent->imm.i <= SHORT_LOOP;
-    tn_node within = tn_counter(cx, "step", is_short ? 1 : STEPS_UNROLLED);
+    tn_node within = tn_counter(cx, "step", is_short ? 1 : TN_STEPS_UNROLLED);
     tn_node group = tn_index_var(cx, axis->name, tn_simplify(cx, tn_floor_div(cx, axis->extent, within->extent)));
     tn_node grouped = tn_mul(cx, group->extent, within->extent);
     tn_node rest = tn_index_var(cx, "rest", tn_simplify(cx, tn_sub(cx, axis->extent, grouped)));
-    tn_node fetch = prefetch_steps(cx, prefetch, tn_replace(cx, position, axis, tn_mul(cx, group, within->extent)),
-                                   within->extent->imm.i);
+    position = tn_replace(cx, position, axis, tn_mul(cx, group, within->extent));
+    tn_node fetch = prefetch.statement ? tn_replace(cx, prefetch.statement, prefetch.position, position) : NULL;
     tn_node whole = tn_for(cx, TN_UNROLLED, within, tn_replace(cx, step, axis, tn_join(cx, group, within)));
     tn_node sweep = TN_SEQ_OF(cx, tn_for(cx, TN_SERIAL, group, TN_SEQ_OF(cx, fetch, whole)),
                               tn_for(cx, TN_SERIAL, rest, tn_replace(cx, step, axis, tn_add(cx, grouped, rest))));

@@ -34,17 +34,20 @@ tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement);
 
 /* Memory to bring into the cache while a tile is computed. */
 typedef struct {
-    tn_node buffer; /* or NULL for none */
-    tn_node start;
-    tn_node per_step;      /* elements */
-    int64_t most_per_step; /* what the code provides for; beyond it, lines are skipped */
-
+    tn_node position;  /* a variable: how many of the tile's steps have been taken */
+    tn_node statement; /* runs every TN_STEPS_UNROLLED steps; or NULL */
 } tn_tile_prefetch;
+enum { TN_STEPS_UNROLLED = 4 };
 
 /* `right` loads a slab of packed weights, which the next one follows. Tile `number` of the `tiles` that pass over it
  * fetches its share of that. The code provides for as few as `fewest_tiles`. */
 tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node right, tn_nodes steps, tn_node number,
                                        tn_node tiles, int64_t fewest_tiles);
+
+/* The same for a slab that will be packed: `source` loads its element at `step`, which runs over the slab, and at the
+ * tile's column. */
+tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step,
+                                           tn_node number, tn_node tiles);
 
 /* Allocates the tile, and makes each sum that of `product` over `steps`. Its first operand may depend on the tile's
  * row, and its second on the column. */
