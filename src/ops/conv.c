@@ -75,9 +75,8 @@ CONV(1);
 CONV(2);
 CONV(3);
 
-/* Transposed, the weight is [input channels, output channels of one group, window...]. The results whose positions have
- * the same remainder by the stride, their phase, use the same taps. So it is one plain convolution, with a copy of each
- * output channel for each phase, and then a view that interleaves them. */
+/* Transposed, the weight is [input channels, output channels of one group, window...]. Neither way of expanding it
+ * multiplies by an inserted zero, which would waste time and spread a NaN. */
 
 static tn_node transposed_extent(tn_ctx *cx, tn_node call, const tn_window *window, int i) {
     const tn_window_axis *axis = &window->at[i];
@@ -98,19 +97,39 @@ static tn_node infer_conv_transpose(tn_graph *graph, tn_node call) {
     return tn_result_type(cx, data->dtype, &shape);
 }
 
-static tn_node expand_conv_transpose(tn_graph *graph, tn_node call) {
-    static const tn_op *const plain[] = {&tn_op_conv1d, &tn_op_conv2d, &tn_op_conv3d};
+/* Every product of a place and a tap, and then the sums of those that land together. */
+static tn_node by_overlapping(tn_graph *graph, tn_node call, tn_window window) {
     tn_ctx *cx = graph->cx;
-    tn_window window = window_of(cx, call);
-    tn_node steps[3], gaps[3], dilations[3], skipped[3], one = tn_int(cx, 1), groups = tn_arg(cx, call, "groups");
+    tn_node data = call->at[0], weight = call->at[1], groups = tn_arg(cx, call, "groups"), batch = tn_dim(data, 0);
+    tn_node places = tn_int(cx, 1), taps = places, sizes[3], strides[3], dilations[3], padding[6];
     for (int i = 0; i < window.count; i++) {
         const tn_window_axis *axis = &window.at[i];
-        steps[i] = axis->stride;
-        gaps[i] = axis->stride == one ? one : axis->dilation;
-        dilations[i] = axis->stride == one ? axis->dilation : one;
+        places = tn_mul(cx, places, axis->extent);
+        taps = tn_mul(cx, taps, axis->size);
+        sizes[i] = axis->size, strides[i] = axis->stride, dilations[i] = axis->dilation, padding[i] = axis->before;
+        padding[window.count + i] = tn_sub(cx, axis->after, tn_spatial_arg(cx, call, "output_padding", i));
     }
+    tn_node channels = tn_floor_div(cx, tn_dim(weight, 0), groups);
+    data = TN_EMIT(graph, reshape, data, TN_LIST_OF(cx, batch, groups, channels, places));
+    weight = TN_EMIT(graph, reshape, weight, TN_LIST_OF(cx, groups, channels, tn_dim(weight, 1), taps));
+    /* Output channels come after the taps, so that both kernels can have them in their lanes. */
+    tn_node products = TN_EMIT(graph, einsum, TN_LIST_OF(cx, data, weight), tn_string(cx, "ngcp,gcot->ngpto"));
+    products = TN_EMIT(graph, permute_dims, products, TN_INTS(cx, 0, 1, 4, 3, 2));
+    products = TN_EMIT(graph, reshape, products, TN_LIST_OF(cx, batch, tn_mul(cx, tn_dim(call, 1), taps), places));
+    return TN_EMIT(graph, col2im, products, tn_list(cx, call->type->at + 2, window.count),
+                   tn_list(cx, sizes, window.count), tn_list(cx, strides, window.count),
+                   tn_list(cx, padding, 2 * window.count), tn_list(cx, dilations, window.count));
+}
+
+/* The results whose positions have the same remainder by the stride, their phase, use the same taps. So it is one plain
+ * convolution, with a copy of each output channel for each phase, and then a view that interleaves them. */
+static tn_node by_phases(tn_graph *graph, tn_node call, tn_window window) {
+    static const tn_op *const plain[] = {&tn_op_conv1d, &tn_op_conv2d, &tn_op_conv3d};
+    tn_ctx *cx = graph->cx;
+    tn_node steps[3], dilations[3], skipped[3], groups = tn_arg(cx, call, "groups");
+    for (int i = 0; i < window.count; i++) steps[i] = window.at[i].stride, dilations[i] = window.at[i].dilation;
     tn_node strides = tn_list(cx, steps, window.count);
-    tn_node weight = TN_EMIT(graph, split_phases, call->at[1], strides, tn_list(cx, gaps, window.count), groups);
+    tn_node weight = TN_EMIT(graph, split_phases, call->at[1], strides, groups);
     for (int i = 0; i < window.count; i++) {
         tn_window_axis *axis = &window.at[i];
         tn_node first = tn_floor_div(cx, axis->before, axis->stride);
@@ -124,6 +143,17 @@ static tn_node expand_conv_transpose(tn_graph *graph, tn_node call) {
                                          tn_list(cx, dilations, window.count), groups));
     return TN_EMIT(graph, join_phases, phases, strides, tn_list(cx, skipped, window.count), groups,
                    tn_shape_of(cx, call));
+}
+
+static tn_node expand_conv_transpose(tn_graph *graph, tn_node call) {
+    tn_ctx *cx = graph->cx;
+    tn_window window = window_of(cx, call);
+    TN_EACH (axis, window) {
+        bool phases_match = tn_prove(cx, tn_eq(cx, tn_floor_mod(cx, axis->size, axis->stride), tn_int(cx, 0)));
+        if (!phases_match || (!tn_is_int(axis->stride, 1) && !tn_is_int(axis->dilation, 1)))
+            return by_overlapping(graph, call, window);
+    }
+    return by_phases(graph, call, window);
 }
 
 #define CONV_TRANSPOSE(rank)                                                                                    \

@@ -50,6 +50,13 @@ def test_an_infinity_reaches_only_its_own_windows():
     np.testing.assert_allclose(found, exact, atol=1e-4)
 
 
+def test_a_transposed_window_spreads_a_nan_only_to_its_taps():
+    x, g = weights(1, 4, 6), Graph()
+    g.add("ConvTranspose", floats(1, 4, 6), weights(4, 1, 3), strides=[2])
+    x[0, 1, 2] = np.nan
+    assert np.flatnonzero(np.isnan(tenon.compile(g.model())(x))).tolist() == [4, 5, 6]
+
+
 def test_strict_sums_of_integers_are_exact():
     x, weight = np.round(8 * weights(1, 32, 16, 16)), np.round(8 * weights(32, 32, 3, 3))
     model, exact = convolution(x.shape, weight, 1), convolve(x, weight, 1)
