@@ -27,3 +27,5 @@ add_dependencies(test_link run_model)
 
 add_test(NAME test_link_long COMMAND test_link --long WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
 set_tests_properties(test_link_long PROPERTIES LABELS long)
+add_test(NAME test_pipeline_long COMMAND test_pipeline 1000 400 WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+set_tests_properties(test_pipeline_long PROPERTIES LABELS long)
