@@ -73,7 +73,7 @@ def block(r: random.Random, rank: int) -> tuple[int, ...]:
 
 def matmul(r: random.Random) -> Case:
     m, k, n = between(r, 1, 600), between(r, 32, 2000), between(r, 8, 2000)
-    return Case("MatMul", [(m, k), r.choice([(k, n), values(k, n)])])
+    return Case("MatMul", [(m, k), values(k, n) if r.randrange(2) else (k, n)])
 
 
 def batched_matmul(r: random.Random) -> Case:

@@ -5,7 +5,7 @@
 
 static void reserve(tn_ctx *cx, tn_text *text, size_t extra) {
     size_t needed = text->length + extra + 1;
-    if (needed <= text->capacity) return;
+    if (text->chars && needed <= text->capacity) return;
     size_t capacity = needed > 2 * text->capacity ? needed : 2 * text->capacity;
     text->chars = memcpy(TN_NEW(cx, char, capacity), tn_text_chars(text), text->length);
     text->capacity = capacity;
