@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "driver/tensors.h"
 
@@ -55,9 +56,12 @@ static const char *describe_bytes(tn_ctx *cx, int64_t bytes) {
     return tn_format(cx, "%.1f MB", (double)bytes / 1e6);
 }
 
+enum { LONGEST_FORMULA = 80 };
+
 static const char *describe_workspace(tn_ctx *cx, const char *expression) {
     char *end;
     int64_t bytes = strtoll(expression, &end, 10);
+    if (strlen(expression) > LONGEST_FORMULA) return "grows with the symbolic dimensions; fix them to see its size";
     return *end ? tn_format(cx, "%s bytes", expression) : describe_bytes(cx, bytes);
 }
 
