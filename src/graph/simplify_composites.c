@@ -87,9 +87,33 @@ static tn_node join_norm(tn_graph_rewriter *rewriter, tn_node call) {
     return NULL;
 }
 
+static bool is_absent_or_all(tn_node parameter, double value) {
+    if (parameter && parameter->kind != TN_CONSTANT) return false;
+    for (int64_t i = 0; parameter && i < tn_static_count(parameter->type); i++)
+        if (tn_scalar_read(parameter->dtype, parameter->imm.p, i).f != value) return false;
+    return true;
+}
+
+/* Exporters make each group a channel, normalise that, and restore the shape. */
+static tn_node recover_group_norm(tn_graph_rewriter *rewriter, tn_node call) {
+    tn_graph *graph = &rewriter->graph;
+    tn_ctx *cx = graph->cx;
+    tn_node norm = tn_op_of(call) == &tn_op_reshape ? tn_sole_definition(rewriter, call->at[0]) : NULL;
+    tn_node grouping =
+        norm && tn_op_of(norm) == &tn_op_instance_norm ? tn_defined_by(graph, norm->at[0], &tn_op_reshape) : NULL;
+    if (!grouping || grouping->at[0]->type != call->type || tn_rank(call) < 2 || tn_dim(norm, 0) != tn_dim(call, 0))
+        return NULL;
+    tn_node groups = tn_dim(norm, 1),
+            whole_channels = tn_eq(cx, tn_floor_mod(cx, tn_dim(call, 1), groups), tn_int(cx, 0));
+    if (groups->kind != TN_INT || !groups->imm.i || !tn_prove(cx, whole_channels)) return NULL;
+    if (!is_absent_or_all(norm->at[1], 1) || !is_absent_or_all(norm->at[2], 0)) return NULL;
+    return TN_EMIT(graph, group_norm, grouping->at[0], NULL, NULL, groups, tn_arg(cx, norm, "epsilon"));
+}
+
 static tn_node recover(tn_graph_rewriter *rewriter, tn_node call) {
     tn_node whole = recover_activation(rewriter, call);
     if (!whole) whole = recover_norm(rewriter, call);
+    if (!whole) whole = recover_group_norm(rewriter, call);
     return whole ? whole : join_norm(rewriter, call);
 }
 

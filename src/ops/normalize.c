@@ -169,26 +169,22 @@ static tn_node infer_group_norm(tn_graph *graph, tn_node call) {
     return type;
 }
 
-/* [groups, channels of a group] */
-static tn_shape grouped_channels(tn_ctx *cx, tn_node call) {
-    tn_node groups = tn_arg(cx, call, "num_groups");
-    return (tn_shape){{groups, tn_floor_div(cx, tn_dim(call, 1), groups)}, 2};
-}
-
-static tn_node along_groups(tn_graph *graph, tn_node call, tn_node parameter) {
-    tn_shape shape = grouped_channels(graph->cx, call);
-    while (shape.count < tn_rank(call)) tn_add_axis(graph->cx, &shape, tn_int(graph->cx, 1));
-    return tn_reshape(graph, parameter, &shape);
-}
-
-static tn_node expand_group_norm(tn_graph *graph, tn_node call) {
+/* For each channel, the mean over its group. Going by way of each channel's own mean suits any layout of x. */
+static tn_node group_means(tn_graph *graph, tn_node call, tn_node x) {
     tn_ctx *cx = graph->cx;
-    tn_shape shape = {{tn_dim(call, 0)}, 1}, channels = grouped_channels(cx, call);
-    tn_extend(cx, &shape, channels.at, channels.count);
-    tn_extend(cx, &shape, call->type->at + 2, tn_rank(call) - 2);
-    tn_node x = tn_reshape(graph, call->at[0], &shape), axes = axes_from_third(cx, shape.count);
-    x = scale_and_shift(graph, call, divide_by_rms(graph, call, centre(graph, x, axes), axes), along_groups);
-    return TN_EMIT(graph, reshape, x, tn_shape_of(cx, call));
+    tn_node keep = tn_bool(cx, true), groups = tn_arg(cx, call, "num_groups");
+    tn_node means = TN_EMIT(graph, mean, x, axes_from_third(cx, tn_rank(call)), keep);
+    tn_node grouped = TN_LIST_OF(cx, tn_dim(call, 0), groups, tn_floor_div(cx, tn_dim(call, 1), groups));
+    tn_node shared = TN_EMIT(graph, mean, TN_EMIT(graph, reshape, means, grouped), TN_INTS(cx, 2), keep);
+    return TN_EMIT(graph, reshape, TN_EMIT(graph, broadcast_to, shared, grouped), tn_shape_of(cx, means));
+}
+
+/* The two passes centre x in different words, so that each does so for itself and nothing large is stored. */
+static tn_node expand_group_norm(tn_graph *graph, tn_node call) {
+    tn_node x = call->at[0], means = group_means(graph, call, x);
+    tn_node variances = group_means(graph, call, TN_EMIT(graph, square, TN_EMIT(graph, subtract, means, x)));
+    x = TN_EMIT(graph, multiply, TN_EMIT(graph, subtract, x, means), inverse_deviation(graph, call, variances));
+    return scale_and_shift(graph, call, x, along_channels);
 }
 
 const tn_op tn_op_group_norm = {

@@ -57,6 +57,18 @@ def test_a_transposed_window_spreads_a_nan_only_to_its_taps():
     assert np.flatnonzero(np.isnan(tenon.compile(g.model())(x))).tolist() == [4, 5, 6]
 
 
+def test_an_exported_group_norm_is_recovered(cli, tmp_path):
+    x, g = weights(2, 12, 5, 7, low=3, high=5), Graph()
+    ones, zeros = np.ones(3, np.float32), np.zeros(3, np.float32)
+    grouped = g.add("Reshape", floats("n", 12, 5, 7), np.array([0, 3, -1]))
+    g.add("Reshape", g.add("InstanceNormalization", grouped, ones, zeros), np.array([0, 12, 5, 7]))
+    (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
+    assert "group_norm" in cli("compile", "model.onnx", "--emit", "graph")
+    rows = x.reshape(2, 3, -1).astype(np.float64)
+    exact = (rows - rows.mean(2, keepdims=True)) / np.sqrt(rows.var(2, keepdims=True) + 1e-5)
+    assert relative_error(tenon.compile(g.model())(x), exact.reshape(x.shape)) < 1e-5
+
+
 def test_strict_sums_of_integers_are_exact():
     x, weight = np.round(8 * weights(1, 32, 16, 16)), np.round(8 * weights(32, 32, 3, 3))
     model, exact = convolution(x.shape, weight, 1), convolve(x, weight, 1)
