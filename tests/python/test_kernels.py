@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tenon
-from onnx_support import Graph, floats, weights
+from onnx_support import Graph, floats, integers, weights
 
 TARGETS = ["native", "x86-64-v3"]
 
@@ -108,3 +108,13 @@ def test_tiles_stay_in_registers(cli, tmp_path, target):
     tiles = [body for body in loops if body.count("vfmadd") >= 8 and "vbroadcastss" in body and "vsub" not in body]
     assert len(tiles) >= 3
     assert not [body for body in tiles if re.search(r"[yz]mm\d+, -?\d*\(%rsp\)", body)]
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_lone_last_byte_leaves_the_next_thread_s_row_alone(target):
+    one, zero, weight = np.float32(1), np.uint8(0), np.ones((64, 17), np.uint8)
+    g = Graph()
+    g.add("QLinearMatMul", integers(4096, 64, dtype=np.uint8), one, zero, weight, one, zero, one, zero)
+    model = tenon.compile(g.model(), target, threads=2)
+    for _ in range(200):
+        assert (model(np.ones((4096, 64), np.uint8)).numpy() == 64).all()

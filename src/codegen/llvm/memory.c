@@ -99,6 +99,15 @@ const char *tn_llvm_load(tn_llvm_function *f, tn_node load) {
     return tn_is_bool(load->dtype) ? tn_llvm_value(f, "icmp ne %s %s, zeroinitializer", type, value) : value;
 }
 
+/* Where x86 can truncate within a masked store and LLVM 22 finds that one lane is active, it stores that lane at its
+ * width before truncation, over its neighbours. So it may not know the mask of data that could have been truncated. */
+static tn_node concealed(tn_llvm_function *f, tn_node mask, tn_dtype data) {
+    if (!f->module->target->has_masks || (tn_is_float(data) && data.bits >= 32)) return mask;
+    tn_node zero = tn_var(f->cx, "zero", TN_I32);
+    tn_llvm_define(f, zero, tn_llvm_value(f, "call i32 asm \"\", \"=r,0\"(i32 0) nounwind willreturn memory(none)"));
+    return tn_ne(f->cx, mask, tn_broadcast(f->cx, tn_cast(f->cx, TN_BOOL, zero), mask->dtype.lanes));
+}
+
 void tn_llvm_store(tn_llvm_function *f, tn_node store) {
     tn_ctx *cx = f->cx;
     tn_node buffer = tn_buffer_of(store), index = store->at[2];
@@ -110,7 +119,7 @@ void tn_llvm_store(tn_llvm_function *f, tn_node store) {
     } else if (index->dtype.lanes == 1) {
         tn_llvm_stmt(f, tn_if(cx, mask, tn_store(cx, buffer, tn_value_of(store), &index), NULL));
     } else {
-        masked_access(f, buffer, index, mask, tn_llvm_expr(f, value));
+        masked_access(f, buffer, index, concealed(f, mask, value->dtype), tn_llvm_expr(f, value));
     }
     f->stores++;
 }
