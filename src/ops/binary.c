@@ -93,9 +93,16 @@ static tn_node float_power(tn_ctx *cx, tn_node base, tn_node exponent) {
     return TN_MATH_OF(cx, POW, base, exponent);
 }
 
+/* An exponent that f32 rounds could change from odd to even, and the result's sign with it. */
+static bool is_exact_in_f32(tn_node x) {
+    if (x->kind == TN_INT) return fabs((double)x->imm.i) <= 0x1p24;
+    if (x->kind == TN_FLOAT) return (float)x->imm.f == x->imm.f;
+    return x->dtype.bits <= (tn_is_float(x->dtype) ? 32 : 16);
+}
+
 static tn_node raised(tn_ctx *cx, tn_node base, tn_node exponent) {
     if (!tn_is_float(base->dtype) && !tn_is_float(exponent->dtype)) return integer_power(cx, base, exponent);
-    tn_dtype type = tn_is_float(base->dtype) ? base->dtype : TN_F64;
+    tn_dtype type = tn_is_float(base->dtype) && is_exact_in_f32(exponent) ? base->dtype : TN_F64;
     return tn_cast(cx, base->dtype, float_power(cx, tn_cast(cx, type, base), tn_cast(cx, type, exponent)));
 }
 

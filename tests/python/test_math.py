@@ -66,6 +66,14 @@ def test_power(target):
     assert_accurate("Pow", actual, np.power(x.astype(np.float64), y.astype(np.float64)))
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
+def test_a_large_exponent_stays_odd(target, dtype):
+    x, y = np.float32([-30, -1, -1, -0.5]), dtype([2**24 + 1, 2**30 + 1, 2**30, -(2**25) - 1])
+    graph = Graph()
+    (actual,) = run(graph, [graph.add("Pow", floats(4), floats(4, dtype=dtype))], target, x, y)
+    np.testing.assert_array_equal(actual, [-np.inf, -1, 1, -np.inf])
+
+
 def test_the_tail_of_gelu(target):
     """GELU is where erfc is used, for its relative accuracy far below zero."""
     graph, x = Graph(), np.append(np.linspace(-12, 12, 100001, dtype=np.float32), np.float32([np.inf, np.nan]))
