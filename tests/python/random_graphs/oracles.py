@@ -1,9 +1,11 @@
 """ONNX Runtime with its optimiser off, and ONNX's reference evaluator. Each runs one step of a graph at a time, so that
 one's fault in one operator and the other's in the next do not add up to an answer that neither has right."""
 
+import numpy as np
 import onnx
 import onnxruntime
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from onnx_support import runtime_session
 
@@ -37,6 +39,14 @@ def wrong_in_reference(node, opset):
     return node.op_type == "ConvTranspose" and groups > 1  # it mixes up the groups' biases and channels
 
 
+class LogSoftmax(OpRun):
+    """As the specification's function has it. An infinity makes its whole row NaN there, and in neither oracle."""
+
+    def _run(self, x, axis):
+        shifted = x.astype(np.float64) - x.max(axis, keepdims=True, initial=-np.inf)
+        return ((shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))).astype(x.dtype),)
+
+
 def all_nodes(graph):
     for node in graph.node:
         yield node
@@ -62,7 +72,7 @@ def oracles(model, operands):
     slow = operators & SLOW_IN_REFERENCE and any(value.size > SMALL for value in operands)
     makers = [] if crashes else [oldest_runtime_session]
     if not slow and not any(wrong_in_reference(node, opset) for node in nodes):
-        makers.append(ReferenceEvaluator)
+        makers.append(lambda model: ReferenceEvaluator(model, new_ops=[LogSoftmax]))
     sessions = [attempt(make, model) for make in makers]
     return [lambda feeds, session=session: run(session, feeds) for session in sessions if session]
 
