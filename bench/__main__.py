@@ -1,4 +1,4 @@
-"""Tenon beside ONNX Runtime and OpenVINO, all in float32.
+"""Tenon beside ONNX Runtime, OpenVINO, torch.compile and ncnn.
 
 `dynamic [NAME...]` times models whose sizes change, each from one library at three sizes.
 `symbolic [NAME...]` times a library with symbolic sizes beside one compiled for the fixed size.
@@ -61,7 +61,10 @@ def parse_options(suite: Suite, arguments: list[str]) -> argparse.Namespace:
         help=f"any of {', '.join(choices)} (default: {' '.join(standard)})",
     )
     parser.add_argument("--batch", type=positive, default=1)
-    parser.add_argument("--tokens", type=positive, default=128)
+    parser.add_argument("--tokens", type=positive, help="default: 128, and 256 for GPT-2")
+    parser.add_argument("--precisions", nargs="+", choices=networks.PRECISIONS, default=["f32"], help="Tenon's")
+    parser.add_argument("--peers", nargs="+", choices=networks.PEERS, default=networks.PEERS)
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="draw the models' ratios")
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--target", default="native", help="Tenon's target; the other engines use the whole CPU")
     parser.add_argument("--rounds", type=positive, default=suite.rounds, help="turns that each engine takes")

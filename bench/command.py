@@ -14,13 +14,13 @@ def _report(*arguments: str | Path) -> Any:
     return json.loads(subprocess.run([TENON, *arguments, "--json"], check=True, stdout=subprocess.PIPE).stdout)
 
 
-def _compile_command(onnx: Path, library: Path, target: str) -> list[str | Path]:
-    return [TENON, "compile", onnx, "-o", library, "--target", target]
+def _compile_command(onnx: Path, library: Path, target: str, options: tuple[str, ...]) -> list[str | Path]:
+    return [TENON, "compile", onnx, "-o", library, "--target", target, *options]
 
 
-def compile_seconds(onnx: Path, library: Path, target: str) -> float:
+def compile_seconds(onnx: Path, library: Path, target: str, *options: str) -> float:
     start = time.perf_counter()
-    subprocess.run(_compile_command(onnx, library, target), check=True)
+    subprocess.run(_compile_command(onnx, library, target, options), check=True)
     return time.perf_counter() - start
 
 
@@ -36,10 +36,10 @@ def _resident_bytes(pid: int) -> int:
     return total
 
 
-def compile_peak_bytes(onnx: Path, library: Path, target: str) -> int:
+def compile_peak_bytes(onnx: Path, library: Path, target: str, *options: str) -> int:
     """Sampled, because the kernel reports only the largest process and the LLVM helper must be added to it."""
     peak = 0
-    with subprocess.Popen(_compile_command(onnx, library, target)) as process:
+    with subprocess.Popen(_compile_command(onnx, library, target, options)) as process:
         while process.poll() is None:
             peak = max(peak, _resident_bytes(process.pid))
             time.sleep(0.001)

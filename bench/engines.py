@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.models import Arrays
+from bench.models import CACHE, Arrays, Model
 
 Run = Callable[[Arrays], Sequence[Any]]  # from the inputs to all the outputs
 ROUND_SECONDS = 0.25
@@ -27,6 +27,8 @@ class Job:
     library: Path  # the same model, compiled by Tenon
     inputs: Arrays
     threads: int
+    model: Model | None = None  # for the engines that start from PyTorch
+    precision: str = "f32"  # for OpenVINO
 
 
 @dataclass(frozen=True)
@@ -66,12 +68,65 @@ def load_openvino(job: Job) -> Run:
     import openvino
 
     # Left alone, it drops to bf16 where the CPU has it.
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY", "INFERENCE_NUM_THREADS": job.threads}
+    settings = {
+        "INFERENCE_PRECISION_HINT": job.precision,
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": job.threads,
+    }
     request = openvino.Core().compile_model(job.onnx, "CPU", settings).create_infer_request()
     return lambda inputs: request.infer(inputs, share_inputs=True, share_outputs=True).to_tuple()
 
 
-ENGINES = {"Tenon": load_tenon, "ORT": load_onnxruntime, "OpenVINO": load_openvino}
+def openvino_has_bf16() -> bool:
+    """Without it, OpenVINO takes the hint and stays in float32."""
+    import openvino
+
+    return "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def load_inductor(job: Job) -> Run:
+    os.environ |= {"TORCHINDUCTOR_FREEZING": "1", "TORCHINDUCTOR_CACHE_DIR": str(CACHE.parent / "inductor")}
+    import torch
+
+    from bench import pytorch
+
+    assert job.model
+    torch.set_num_threads(job.threads)
+    torch.set_grad_enabled(False)
+    module = torch.compile(pytorch.load(job.model), dynamic=False)
+    return lambda inputs: [module(*map(torch.from_numpy, inputs.values())).numpy()]
+
+
+def load_ncnn(job: Job) -> Run:
+    """It has no batch axis, so it takes one image at a time."""
+    import ncnn
+
+    from bench import conversions
+
+    assert job.model
+    graph, weights = conversions.for_ncnn(job.model)
+    net = ncnn.Net()
+    net.opt.num_threads = job.threads
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = net.opt.use_bf16_storage = False
+    net.load_param(str(graph))
+    net.load_model(str(weights))
+
+    def classify(image: NDArray[Any]) -> NDArray[Any]:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", ncnn.Mat(image))
+            return np.array(extractor.extract("out0")[1])
+
+    return lambda inputs: [[classify(image) for image in inputs["input"]]]
+
+
+ENGINES = {
+    "Tenon": load_tenon,
+    "ORT": load_onnxruntime,
+    "OpenVINO": load_openvino,
+    "Inductor": load_inductor,
+    "ncnn": load_ncnn,
+}
+ONNX_ENGINES = ("Tenon", "ORT", "OpenVINO")
 
 # Of this worker process.
 _engine: Run
@@ -133,6 +188,6 @@ def racers(entrants: Mapping[str, tuple[str, Job]]) -> Iterator[Callable[[Arrays
         yield race_on
 
 
-def race(job: Job, rounds: int, engines: Sequence[str] = tuple(ENGINES)) -> dict[str, Result]:
+def race(job: Job, rounds: int, engines: Sequence[str] = ONNX_ENGINES) -> dict[str, Result]:
     with racers({engine: (engine, job) for engine in engines}) as race_on:
         return race_on(job.inputs, rounds)

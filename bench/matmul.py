@@ -8,7 +8,7 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from bench import command
-from bench.engines import ENGINES, Job, race
+from bench.engines import ONNX_ENGINES, Job, race
 from bench.models import Arrays, relative_error
 from bench.table import Table
 
@@ -37,7 +37,7 @@ def write_product(path: Path, inputs: Arrays, constants: Arrays, shape: tuple[in
 
 def run(options: Namespace, folder: Path) -> bool:
     """Returns whether Tenon's outputs were all within the accuracy bound."""
-    headings = ("M x K x N", "B is".rjust(8), "Tenon ms", *ENGINES, "peak GFLOP/s", "Tenon's error")
+    headings = ("M x K x N", "B is".rjust(8), "Tenon ms", *ONNX_ENGINES, "peak GFLOP/s", "Tenon's error")
     table = Table("C = A B, as a fraction of the FMA peak", 16, *headings)
     random = np.random.default_rng(0)
     accurate = True

@@ -21,6 +21,7 @@ Arrays = dict[str, NDArray[Any]]
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon" / "models"
 IMAGE = ("input",)
 TEXT = ("input_ids", "attention_mask", "token_type_ids")
+SPEECH = ("input_features",)
 
 
 @dataclass(frozen=True)
@@ -29,13 +30,24 @@ class Model:
     weights: str  # the PyTorch model on Hugging Face
     input_names: tuple[str, ...]
     published: str | None = None  # a repository whose onnx/model.onnx is used in place of an export
-    extra: bool = False
+    extra: bool = False  # not part of the headline figure
+    tokens: int = 128
 
-    def inputs(self, batch: int = 1, tokens: int = 128) -> Arrays:
+    @property
+    def reads_text(self) -> bool:
+        return self.input_names not in (IMAGE, SPEECH)
+
+    @property
+    def is_convolutional(self) -> bool:
+        return self.weights.startswith("timm/")
+
+    def inputs(self, batch: int = 1, tokens: int | None = None, seed: int = 0) -> Arrays:
         """Seeded inputs. Each text after the first is padded, so that the mask matters."""
-        random = np.random.default_rng(0)
+        random, tokens = np.random.default_rng(seed), tokens or self.tokens
         if self.input_names == IMAGE:
             return {"input": random.standard_normal((batch, 3, 224, 224), dtype=np.float32)}
+        if self.input_names == SPEECH:
+            return {"input_features": random.uniform(-1, 1, (batch, 80, 3000)).astype(np.float32)}
         lengths = np.array([tokens, *random.integers(1, tokens + 1, batch - 1)])
         arrays = {
             "input_ids": random.integers(1000, 30000, (batch, tokens)),
@@ -58,8 +70,8 @@ class Model:
                     pytorch.export(self, draft)
         return path
 
-    def reference(self, batch: int = 1, tokens: int = 128) -> "Reference":
-        sizes = f"{batch}" if self.input_names == IMAGE else f"{batch}x{tokens}"
+    def reference(self, batch: int = 1, tokens: int | None = None) -> "Reference":
+        sizes = f"{batch}x{tokens or self.tokens}" if self.reads_text else f"{batch}"
         path = CACHE / f"{self.name}.{sizes}.npz"
         if not path.exists():
             from bench import pytorch
@@ -104,14 +116,16 @@ MODELS = {
     for model in (
         Model("resnet18", "timm/resnet18.a1_in1k", IMAGE),
         Model("resnet50", "timm/resnet50.a1_in1k", IMAGE),
+        Model("vgg16", "timm/vgg16.tv_in1k", IMAGE),
         Model("mobilenetv2", "timm/mobilenetv2_100.ra_in1k", IMAGE),
+        Model("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", IMAGE),
+        Model("convnext_tiny", "timm/convnext_tiny.fb_in1k", IMAGE),
+        Model("vit", "google/vit-base-patch16-224", IMAGE),
         Model("bert-base", "google-bert/bert-base-uncased", TEXT),
         Model("minilm", "sentence-transformers/all-MiniLM-L6-v2", TEXT, published="Xenova/all-MiniLM-L6-v2"),
-        Model("vit", "google/vit-base-patch16-224", IMAGE, extra=True),
+        Model("gpt2", "openai-community/gpt2", TEXT[:2], tokens=256),
+        Model("whisper-encoder", "openai/whisper-tiny", SPEECH),
         Model("distilbert", "distilbert/distilbert-base-uncased", TEXT[:2], extra=True),
-        Model("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", IMAGE, extra=True),
-        Model("convnext_tiny", "timm/convnext_tiny.fb_in1k", IMAGE, extra=True),
-        Model("vgg16", "timm/vgg16.tv_in1k", IMAGE, extra=True),
     )
 }
 STANDARD = [model for model in MODELS.values() if not model.extra]

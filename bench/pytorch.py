@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
-from bench.models import IMAGE, Arrays, Model
+from bench.models import IMAGE, SPEECH, Arrays, Model
 
 
 class FirstOutput(torch.nn.Module):
@@ -24,7 +24,7 @@ class FirstOutput(torch.nn.Module):
 
 
 def load(model: Model) -> torch.nn.Module:
-    if model.weights.startswith("timm/"):
+    if model.is_convolutional:
         import timm
 
         return timm.create_model(model.weights.removeprefix("timm/"), pretrained=True).eval()
@@ -34,14 +34,16 @@ def load(model: Model) -> torch.nn.Module:
     if model.input_names == IMAGE:
         classifier = transformers.AutoModelForImageClassification.from_pretrained(model.weights)
         return FirstOutput(classifier, ("pixel_values",)).eval()
-    return FirstOutput(transformers.AutoModel.from_pretrained(model.weights), model.input_names).eval()
+    whole = transformers.AutoModel.from_pretrained(model.weights)
+    whole.config.use_cache = False
+    return FirstOutput(whole.encoder if model.input_names == SPEECH else whole, model.input_names).eval()
 
 
 def export(model: Model, path: Path) -> None:
     """With a symbolic batch, and for text a symbolic length."""
     # The exporter fixes any size whose example is 1.
     examples = tuple(torch.from_numpy(array) for array in model.inputs(batch=2).values())
-    axes = {0: "batch"} if model.input_names == IMAGE else {0: "batch", 1: "length"}
+    axes = {0: "batch", 1: "length"} if model.reads_text else {0: "batch"}
     module = load(model)
     shapes = (axes,) * len(examples)
     torch.onnx.export(

@@ -19,7 +19,7 @@ def run(options: Namespace, folder: Path) -> bool:
     # Fetching and exporting print, so they go before the table.
     sources = [(model.onnx(), model.reference(options.batch, options.tokens)) for model in models]
 
-    title = f"Tenon's median ms at batch {options.batch} and {options.tokens} tokens"
+    title = f"Tenon's median ms at batch {options.batch} "
     table = Table(title, NAME_WIDTH, "model", "fixed", "symbolic", "symbolic/fixed", "worse error", "bound")
     accurate = True
     for model, (source, reference) in zip(models, sources, strict=True):

@@ -20,11 +20,24 @@ tn_model_format tn_format_of(const tenon_request *request) {
     return tn_has_extension(request->path, ".py") ? TN_FORMAT_SCRIPT : TN_FORMAT_ONNX;
 }
 
+/* Sixteen-bit integers are as accurate as float16 and faster, so that name is another for "fast". */
+static tn_precision precision_named(tn_ctx *cx, const char *name) {
+    static const struct {
+        const char *name;
+        tn_precision precision;
+    } precisions[] = {{"f32", TN_PRECISION_F32}, {"fast", TN_PRECISION_FAST}, {"f16", TN_PRECISION_FAST},
+                      {"bf16", TN_PRECISION_BF16}, {"int8", TN_PRECISION_INT8}};
+    for (int i = 0; i < TN_COUNT(precisions); i++)
+        if (strcasecmp(name, precisions[i].name) == 0) return precisions[i].precision;
+    tn_fail(cx, "there is no precision '%s'; the precisions are f32, fast, f16, bf16 and int8", name);
+}
+
 tn_target tn_requested_target(tn_ctx *cx, const tenon_request *request) {
-    if (request->precision && strcmp(request->precision, "f32") != 0)
-        tn_fail(cx, "precision '%s' is not supported; the only one is f32", request->precision);
     tn_target target = tn_find_target(cx, request->target);
+    target.precision = request->precision ? precision_named(cx, request->precision) : TN_PRECISION_F32;
     target.strict = request->strict;
+    if (target.strict && target.precision != TN_PRECISION_F32)
+        tn_fail(cx, "strict sums are float32, so they cannot have the precision '%s'", request->precision);
     return target;
 }
 

@@ -49,6 +49,7 @@ enum {
     X(OR,           "Or",           "ee",     TN_EXPR | TN_COMMUTES) \
     X(XOR,          "bitwise_xor",  "ee",     TN_EXPR | TN_COMMUTES) \
     X(NOT,          "Not",          "e",      TN_EXPR) \
+    X(ADD_PAIRS,    "add_pairs",    "ee",     TN_EXPR)                /* int32: each half is summed on its own */ \
     X(DOT_PAIRS,    "dot_pairs",    "ee",     TN_EXPR)                /* int32: the products of signed halves, summed */ \
     X(DOT_QUADS,    "dot_quads",    "ee",     TN_EXPR)                /* likewise of unsigned by signed bytes */ \
     X(SHIFT_LEFT,   "shift_left",   "ee",     TN_EXPR)                /* the count is taken modulo the width */ \

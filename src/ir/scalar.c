@@ -63,6 +63,7 @@ static uint64_t integer_binary(tn_kind kind, tn_dtype type, tn_scalar left, tn_s
     case TN_AND: return a & b;
     case TN_OR: return a | b;
     case TN_XOR: return a ^ b;
+    case TN_ADD_PAIRS: return (uint16_t)(a + b) | ((a >> 16) + (b >> 16)) << 16;
     case TN_DOT_PAIRS:
         return (uint64_t)((int64_t)(int16_t)a * (int16_t)b + (int64_t)(int16_t)(a >> 16) * (int16_t)(b >> 16));
     case TN_DOT_QUADS: return dot_quads(a, b);

@@ -1,7 +1,7 @@
 /* A nest whose value is an epilogue round one sum of products, seen as a batch of matrix products. */
 #pragma once
 
-#include "strategy/tile.h"
+#include "strategy/scaled.h"
 
 typedef struct {
     tn_nest nest;
@@ -29,6 +29,9 @@ typedef struct {
     int64_t group_panels;
     int64_t slab; /* how much of the outermost summed axis is taken at a time, or 0 for all */
     bool prefetches;
+    bool scaled; /* whether the operands take `form`, whose blocks are then the slabs */
+    tn_scaled_form form;
+    bool scales_in_task; /* each task its own rows, where otherwise a loop of its own scales them all */
 } tn_blocking;
 
 /* blocking.c */

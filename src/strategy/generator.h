@@ -5,24 +5,36 @@
 #include "strategy/nest.h"
 #include "target/target.h"
 
+/* Code to run when compiling, which fills a new buffer from constants. */
+typedef struct {
+    tn_node buffer, code;
+} tn_packing;
+
 typedef struct {
     const tn_target *target;
     tn_ctx *cx;
     tn_nodes constants; /* the buffers whose values are known when compiling */
-    tn_nests packs;     /* nests to run when compiling; each fills a new buffer from those */
+    TN_ARRAY(tn_packing) packs;
 } tn_generator;
 
 typedef enum { TN_IN_TASK, TN_THREADED } tn_threading;
 
+/* strategy.c: by whichever generator takes the nest, in parallel loops. */
+tn_node tn_generate(tn_generator *g, tn_nest nest);
+
+/* packing.c */
 /* Whether `expr` reads memory, and needs nothing but constants and `axes` of fixed extents. */
 bool tn_is_packable(tn_generator *g, tn_node expr, tn_nodes axes);
 /* A new constant buffer that holds `value` at each point of `axes`, in row-major order. */
 tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value);
-
 /* Packs `value` in panels of `width` columns, with zeros past the last. `axes`, among them `panel`, come outside a
  * panel's columns. Returns the load of the one at `within`. */
 tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node column, tn_node value, int64_t width,
                        tn_node within);
+/* Within a task, fills `lines` lines of `width` with panel `number` of `value`, a line for each of `steps`, and with
+ * zeros past the last column and step. */
+tn_node tn_copy_panel(tn_generator *g, tn_node buffer, tn_node lines, int64_t width, tn_node number, tn_nodes steps,
+                      tn_node column, tn_node value);
 
 /* map.c: each lane computes one element of the result. This covers any nest. */
 tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading);
@@ -52,11 +64,14 @@ tn_node tn_counter(tn_ctx *cx, const char *name, int64_t count); /* an index var
 tn_node tn_flat_buffer(tn_ctx *cx, const char *name, tn_dtype type, tn_node count);
 tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index);
 tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value);
+tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value); /* stores where `load` reads */
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner); /* outer * inner's extent + inner */
 /* One step of a reduction, as a fused multiply-add where it is one. */
 tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value);
 /* All the elements of a local buffer of whole vectors, combined in registers by what is added to `statements`. */
 tn_node tn_fold_partials(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes, tn_nodes *statements);
+/* Of a local buffer of as many vectors as lanes, leaves all the elements of vector i, combined, in element i. */
+tn_node tn_fold_each(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes);
 tn_node tn_loops(tn_ctx *cx, tn_loop_kind kind, tn_nodes axes, tn_node body);
 /* `root` with the axes of a row-major space replaced by the coordinates of its point `flat`. */
 tn_node tn_at_point(tn_ctx *cx, tn_node root, tn_nodes axes, tn_node flat);

@@ -15,6 +15,7 @@ tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index) { return tn_load(cx, 
 tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value) {
     return tn_store(cx, buffer, value, &index);
 }
+tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value) { return tn_assign(cx, tn_buffer_of(load), load->at[1], value); }
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner) {
     return tn_add(cx, tn_mul(cx, outer, inner->extent), inner);
 }
@@ -45,6 +46,25 @@ tn_node tn_fold_partials(tn_ctx *cx, tn_kind combine, tn_node partials, int lane
         value = tn_binary(cx, combine, low, half_of(cx, held, 1));
     }
     return value;
+}
+
+/* Each round halves the vectors: of two, the lanes with bit `apart` clear go on with the first, the rest with the other. */
+tn_node tn_fold_each(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes) {
+    tn_nodes statements = {0};
+    for (int64_t apart = lanes / 2; apart; apart /= 2) {
+        tn_nodes own = {0}, partner = {0};
+        for (int64_t i = 0; i < lanes; i++) {
+            TN_PUSH(cx, own, tn_int(cx, i + (i & apart ? lanes : 0)));
+            TN_PUSH(cx, partner, tn_int(cx, (i ^ apart) + (i & apart ? lanes : 0)));
+        }
+        for (int64_t i = 0; i < apart; i++) {
+            tn_node a = fold_vectors(cx, combine, partials, i * lanes, lanes, lanes);
+            tn_node b = fold_vectors(cx, combine, partials, (i + apart) * lanes, lanes, lanes);
+            tn_node kept = tn_shuffle(cx, a, b, tn_list(cx, own.at, lanes));
+            TN_PUSH(cx, statements, tn_set(cx, a, tn_binary(cx, combine, kept, tn_shuffle(cx, a, b, tn_list(cx, partner.at, lanes)))));
+        }
+    }
+    return tn_seq(cx, statements.at, statements.count);
 }
 
 tn_share tn_even_share(tn_ctx *cx, tn_node total, tn_node part) {

@@ -164,7 +164,7 @@ static void choose_tile(map_plan *plan, tn_nodes reductions) {
     const tn_target *target = plan->g->target;
     tn_node extent = plan->lane_axis->extent;
     plan->lanes = tn_lane_count(plan->g, plan->nest);
-    while (extent->kind == TN_INT && plan->lanes / 2 >= extent->imm.i) plan->lanes /= 2;
+    while (extent->kind == TN_INT && plan->lanes / 2 >= tn_max64(extent->imm.i, 1)) plan->lanes /= 2;
     int wanted = reductions.count
                      ? target->fma_pipes * target->fma_latency
                      : (int)tn_max64(1, tn_min64(4, 32 / (1 + tn_instruction_count(cx, plan->nest.value))));

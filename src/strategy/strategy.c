@@ -4,37 +4,6 @@
 #include "base/text.h"
 #include "strategy/generator.h"
 
-static bool holds(tn_nodes nodes, tn_node node) { return tn_position(nodes.at, nodes.count, node) >= 0; }
-
-bool tn_is_packable(tn_generator *g, tn_node expr, tn_nodes axes) {
-    tn_nodes vars = tn_collect(g->cx, expr, TN_VAR);
-    bool reads = false;
-    TN_EACH (var, vars) {
-        if (tn_is_tensor(*var) ? !holds(g->constants, *var) : !holds(axes, *var) || (*var)->extent->kind != TN_INT)
-            return false;
-        reads = reads || tn_is_tensor(*var);
-    }
-    return reads && !tn_collect(g->cx, expr, TN_CHECK).count;
-}
-
-tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value) {
-    tn_ctx *cx = g->cx;
-    tn_node packed = tn_flat_buffer(cx, "packed", value->dtype, tn_point_count(cx, axes));
-    TN_PUSH(cx, g->packs, (tn_nest){axes, packed, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), value});
-    return packed;
-}
-
-tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node column, tn_node value, int64_t width,
-                       tn_node within) {
-    tn_ctx *cx = g->cx;
-    tn_node inner = tn_counter(cx, "column", width), position = tn_join(cx, panel, inner);
-    TN_PUSH(cx, axes, inner);
-    value = tn_if_then_else(cx, tn_lt(cx, position, column->extent), tn_replace(cx, value, column, position),
-                            tn_number(cx, value->dtype, 0));
-    return tn_read(cx, tn_pack(g, axes, value),
-                   tn_replace(cx, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), inner, within));
-}
-
 static tn_node generate_map_with_tables(tn_generator *g, tn_nest nest) {
     tn_ctx *cx = g->cx;
     tn_nests tables = tn_tabulate_lane_terms(cx, &nest);
@@ -55,7 +24,7 @@ static tn_node generate_piece(tn_generator *g, tn_nest nest) {
     return tn_simplify(g->cx, code ? code : generate_map_with_tables(g, nest));
 }
 
-static tn_node generate(tn_generator *g, tn_nest nest) {
+tn_node tn_generate(tn_generator *g, tn_nest nest) {
     tn_nests pieces = tn_cut_at_conditions(g->cx, nest);
     tn_nodes code = {0};
     TN_EACH (piece, pieces) TN_PUSH(g->cx, code, generate_piece(g, *piece));
@@ -85,18 +54,18 @@ static tn_node finish_function(tn_ctx *cx, const char *name, function_parts *par
                           tn_seq(cx, parts->statements.at, parts->statements.count));
 }
 
-static tn_operand packed_operand(tn_generator *g, tn_node func, const tn_summary *summary, tn_nest pack) {
+static tn_operand packed_operand(tn_generator *g, tn_node func, const tn_summary *summary, tn_packing pack) {
     tn_ctx *cx = g->cx;
     tn_operand operand = {0};
     function_parts parts = {0};
     for (int i = 0; i < summary->flat.count; i++) {
-        if (!tn_contains(cx, pack.value, summary->flat.at[i])) continue;
+        if (!tn_contains(cx, pack.code, summary->flat.at[i])) continue;
         TN_PUSH(cx, operand.sources, i);
         take_param(cx, &parts, tn_func_params(func)->at[i], summary->flat.at[i]);
     }
     take_param(cx, &parts, pack.buffer, pack.buffer);
-    tn_node code = generate(&(tn_generator){.target = g->target, .cx = cx}, pack);
-    operand.packer = finish_function(cx, tn_format(cx, "pack_%s", func->name), &parts, tn_list(cx, NULL, 0), code);
+    
+    operand.packer = finish_function(cx, tn_format(cx, "pack_%s", func->name), &parts, tn_list(cx, NULL, 0), pack.code);
     return operand;
 }
 
@@ -118,7 +87,7 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
     tn_generator g = start_generator(cx, &summary, constant, target);
     tn_node code = tn_seq(cx, NULL, 0), flops = tn_int(cx, 0), bytes = flops;
     TN_EACH (nest, summary.nests) {
-        code = TN_SEQ_OF(cx, code, generate(&g, *nest));
+        code = TN_SEQ_OF(cx, code, tn_generate(&g, *nest));
         flops = tn_add(cx, flops, tn_nest_flops(cx, *nest));
         bytes = tn_add(cx, bytes, tn_nest_bytes(cx, *nest));
     }

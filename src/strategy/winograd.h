@@ -10,6 +10,8 @@ typedef struct {
     tn_node channel;            /* the other summed axis, along which the data is contiguous */
 
     const tn_winograd_form *form;
+    bool scaled; /* whether the transformed operands take `scaling` */
+    tn_scaled_form scaling;
     tn_nodes patches; /* the other rows' axes, and then two that count squares of form->results */
     tn_tile_shape shape;
     int64_t block_patches;          /* at most, and a multiple of the tile's rows */

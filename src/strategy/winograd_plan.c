@@ -2,6 +2,7 @@
 #include "strategy/winograd.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 enum {
     BLOCK_PATCHES = 30, /* enough that each weight fetched is used a few dozen times */
@@ -51,26 +52,36 @@ static double likely_patches(tn_ctx *cx, const tn_winograd *w, int side) {
     return count;
 }
 
-/* Of `positions` matrix products over patches of this side, and of their transforms. */
-static double likely_cycles(const tn_generator *g, const tn_winograd *w, int side, int positions) {
+/* Of one matrix product for each position in a patch, and of the transforms; or of the plain sum if there is no form.
+ * Chooses whether to scale the operands. */
+static double likely_cycles(tn_generator *g, tn_winograd *w) {
+    tn_ctx *cx = g->cx;
     const tn_target *target = g->target;
-    double lanes = target->vector_bytes / 4.0, patches = likely_patches(g->cx, w, side);
-    double channels = (double)w->channel->extent->imm.i,
-           columns = lanes * ceil((double)w->c.column->extent->imm.i / lanes);
-    double each = channels * columns / target->fma_pipes + (side > 1 ? TRANSFORM_CYCLES * (channels + columns) : 0);
-    return fmax(patches * positions * each / lanes / target->cores,
-                positions * channels * columns * 4 / DRAM_BYTES_PER_CYCLE);
+    double lanes = target->vector_bytes / 4.0, patches = likely_patches(cx, w, w->form ? w->form->results : 1);
+    tn_scaled_problem problem = {w->form ? w->channel->extent : tn_point_count(cx, w->c.steps), (int64_t)patches,
+                                 w->c.column->extent->imm.i, .constant_right = true};
+    double steps = (double)problem.steps->imm.i, columns = (double)problem.columns;
+    double positions = w->form ? w->form->span * w->form->span : 1;
+    problem.staging = w->form ? 0 : 1.5 * steps / lanes;
+    problem.repeats = (int64_t)positions;
+ problem.needs_halves = w->form;
+    w->scaled = tn_choose_scaled_form(g, problem, &w->scaling);
+    double each = tn_row_cycles(g, problem, w->scaled ? &w->scaling : NULL);
+    if (w->form) each += TRANSFORM_CYCLES * (steps + columns) / lanes;
+    double weight_bytes = positions * steps * columns * 4 / (w->scaled ? w->scaling.per_word : 1);
+    return fmax(patches * positions * each / target->cores, weight_bytes / DRAM_BYTES_PER_CYCLE);
 }
 
-static const tn_winograd_form *choose_form(const tn_generator *g, const tn_winograd *w) {
-    const tn_winograd_form *best = NULL;
-    double fewest = 0.8 * likely_cycles(g, w, 1, TN_WINOGRAD_TAPS * TN_WINOGRAD_TAPS);
-    for (const tn_winograd_form *form = tn_winograd_forms; form < tn_winograd_forms + TN_COUNT(tn_winograd_forms);
-         form++) {
-        double cycles = likely_cycles(g, w, form->results, form->span * form->span);
-        if (cycles < fewest) best = form, fewest = cycles;
+static bool choose_form(tn_generator *g, tn_winograd *best) {
+    tn_winograd trial = *best;
+    double fewest = 0.8 * likely_cycles(g, &trial);
+    for (int i = 0; i < TN_COUNT(tn_winograd_forms); i++) {
+        trial.form = &tn_winograd_forms[i];
+        double cycles = likely_cycles(g, &trial);
+        if (getenv("F2") && i) continue;
+        if (cycles < fewest) *best = trial, fewest = cycles;
     }
-    return best;
+    return best->form;
 }
 
 /* One block, or a multiple of the cores, with at most `most` patches in each. */
@@ -91,13 +102,14 @@ static void cut_into_tasks(const tn_generator *g, tn_winograd *w) {
     }
     int64_t channels = w->channel->extent->imm.i, likely = (int64_t)likely_patches(cx, w, w->form->results);
     int64_t rows = tn_ceil_div64(likely, count_blocks(g, tn_int(cx, likely), BLOCK_PATCHES)->imm.i);
-    w->shape = tn_choose_tile(g->target, (tn_tile_problem){.rows = rows,
+    tn_tile_problem problem = {.rows = rows,
                                                            .columns = w->c.column->extent->imm.i,
                                                            .steps = channels,
                                                            .row_bytes = 4 * channels,
                                                            .evenly_spaced_rows = true,
-                                                           .last_rows = TN_PADDED_TILE,
-                                                           .lanes = g->target->vector_bytes / 4});
+                                                           .last_rows = TN_PADDED_TILE, .inner = {TN_MUL, 1, 1},
+                                                           .lanes = g->target->vector_bytes / 4};
+ w->shape = tn_choose_tile(g->target, w->scaled ? tn_scaled_tile_problem(&w->scaling, problem) : problem);
     w->block_patches = tn_round_up64(BLOCK_PATCHES, w->shape.rows);
     w->blocks = count_blocks(g, tn_point_count(cx, w->patches), BLOCK_PATCHES);
     w->panels = tn_ceil_div(cx, w->c.column->extent, tn_int(cx, tn_tile_width(w->shape)));
@@ -108,7 +120,7 @@ static void cut_into_tasks(const tn_generator *g, tn_winograd *w) {
 
 bool tn_plan_winograd(tn_generator *g, tn_nest nest, tn_winograd *w) {
     *w = (tn_winograd){0};
-    if (g->target->strict || !match_window(g, nest, w) || !(w->form = choose_form(g, w))) return false;
+    if (g->target->strict || !match_window(g, nest, w) || !choose_form(g, w)) return false;
     cut_into_tasks(g, w);
     return true;
 }

@@ -15,20 +15,22 @@ enum { KiB = 1024 };
 
 /* clang-format off */
 static const tn_target machines[] = {
-    /* name       triple     cpu          features vector regs fmas latency loads fma    masks  bytes  L1        L2 */
-    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   4,      2,    false, false, false, 32 * KiB, 256 * KiB,  ANY_USE},
-    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  ANY_USE},
-    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   4,      2,    true,  true,  false, 32 * KiB, 1024 * KiB, ANY_USE},
-    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1280 * KiB, ANY_USE},
-    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   4,      1,    true,  true,  true,  32 * KiB, 1024 * KiB, ANY_USE},
-    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   4,      2,    true,  true,  true,  48 * KiB, 1024 * KiB, ANY_USE},
+    /* name       triple     cpu          features vector regs fmas adds latency loads fma    masks  bytes  L1        L2 */
+    {"x86-64-v2", LINUX_X86, "x86-64-v2", X86_V2,  16,    16,  1,   0,   4,      2,    false, false, false, 32 * KiB, 256 * KiB,  ANY_USE},
+    {"x86-64-v3", LINUX_X86, "x86-64-v3", X86_V3,  32,    16,  2,   0,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  ANY_USE},
+    {"x86-64-v4", LINUX_X86, "x86-64-v4", X86_V4,  64,    32,  2,   0,   4,      2,    true,  true,  false, 32 * KiB, 1024 * KiB, ANY_USE},
+    {"icelake",   LINUX_X86, "x86-64-v4", X86_VNNI,64,    32,  2,   0,   4,      2,    true,  true,  true,  48 * KiB, 1280 * KiB, ANY_USE},
+    {"znver3",    LINUX_X86, "znver3",    X86_V3,  32,    16,  2,   2,   4,      2,    true,  false, false, 32 * KiB, 512 * KiB,  ANY_USE},
+    {"znver4",    LINUX_X86, "znver4",    X86_VNNI,64,    32,  1,   1,   4,      1,    true,  true,  true,  32 * KiB, 1024 * KiB, ANY_USE},
+    {"znver5",    LINUX_X86, "znver5",    X86_VNNI,64,    32,  2,   2,   4,      2,    true,  true,  true,  48 * KiB, 1024 * KiB, ANY_USE},
 };
 /* clang-format on */
 
 static const char *host_row(void) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "x86-64-v2";
-    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw")) return "x86-64-v3";
+    if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw"))
+ return __builtin_cpu_is("amdfam19h") ? "znver3" : "x86-64-v3";
     if (!__builtin_cpu_supports("avx512vnni")) return "x86-64-v4";
     if (!__builtin_cpu_is("amd")) return __builtin_cpu_supports("avx512vbmi2") ? "icelake" : "x86-64-v4";
     return __builtin_cpu_supports("avx512vp2intersect") ? "znver5" : "znver4"; /* Zen 5 added that extension */

@@ -72,6 +72,7 @@ const char *tn_llvm_typed(tn_llvm_function *f, tn_node expr); /* "i64 %v3" */
 
 /* dot.c. `sum` plus a DOT_PAIRS or DOT_QUADS. */
 const char *tn_llvm_dot(tn_llvm_function *f, tn_node dot, tn_node sum);
+const char *tn_llvm_add_pairs(tn_llvm_function *f, tn_node e);
 
 /* memory.c */
 const char *tn_llvm_constant_address(tn_llvm_function *f, tn_node constant);

@@ -257,6 +257,7 @@ static const char *compute(tn_llvm_function *f, tn_node e) {
     case TN_OR: return instruction(f, "or", e->at[0], e->at[1]);
     case TN_XOR: return instruction(f, "xor", e->at[0], e->at[1]);
     case TN_NOT: return instruction(f, "xor", e->at[0], tn_not(cx, tn_number(cx, type, 0)));
+    case TN_ADD_PAIRS: return tn_llvm_add_pairs(f, e);
     case TN_DOT_PAIRS:
     case TN_DOT_QUADS: return tn_llvm_dot(f, e, tn_number(cx, type, 0));
     case TN_SHIFT_LEFT:

@@ -1,0 +1,73 @@
+/* Chooses the words, the inner product and the blocks. */
+#include "strategy/scaled.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+enum {
+    BLOCK_WORDS = 96,       /* enough to repay finishing a block, and few enough that a panel's stays in L1 */
+    FEWEST_STEPS = 16,
+    FEWEST_SAVING_ROWS = 16, /* with fewer, fetching the weights takes longer than multiplying them */
+    SETUP_CYCLES = 400,
+};
+
+/* Costs are in the time of a multiply-add. */
+static tn_inner_product choose_inner_product(const tn_target *target, bool needs_halves) {
+    bool has_adders = target->add_pipes > 0, has_room = target->vector_registers >= 32;
+    if (target->precision == TN_PRECISION_F32)
+        return (tn_inner_product){TN_MUL, has_adders ? 3 : 1, !has_adders ? 1 : has_room ? 0.75 : 0.89};
+    /* Without that instruction, bytes are no faster than halves. */
+    if (target->has_byte_dot && target->precision == TN_PRECISION_INT8 && !needs_halves) return (tn_inner_product){TN_DOT_QUADS, 1, 1};
+    if (target->has_byte_dot) return (tn_inner_product){TN_DOT_PAIRS, has_adders ? 3 : 1, has_adders ? 0.72 : 1};
+    /* Each product then needs an addition too, and sharing every multiplication spreads the work best. */
+    if (getenv("PLAIN")) return (tn_inner_product){TN_DOT_PAIRS, 1, 1.2};
+    return (tn_inner_product){TN_DOT_PAIRS, has_adders ? 2 : 1, has_adders ? 1.15 : 1.4};
+}
+
+/* The number of blocks that wastes least, with none over a third longer than `usual`. */
+static int64_t choose_words(int64_t steps, int per_word, int lanes, int64_t usual) {
+    int64_t total = tn_ceil_div64(steps, per_word), fewest = tn_ceil_div64(total, usual * 4 / 3);
+    for (int64_t blocks = fewest; blocks <= 2 * fewest; blocks++)
+        if (steps % (blocks * per_word * lanes) == 0) return total / blocks;
+    return tn_ceil_div64(total, fewest);
+}
+
+double tn_row_cycles(tn_generator *g, tn_scaled_problem problem, const tn_scaled_form *form) {
+    double lanes = g->target->vector_bytes / 4.0, steps = (double)tn_likely(g->cx, problem.steps);
+    double vectors = ceil((double)problem.columns / lanes), products = vectors / g->target->fma_pipes;
+    if (!form) return steps * products;
+    double blocks = (double)tn_likely(g->cx, form->blocks), finishing = form->per_word == 1 ? 3.5 : 2;
+    double tiles = blocks * ((double)form->words * form->inner.cost + finishing) * products;
+    double left = problem.staging + 2 * steps / lanes + 6 * blocks, right = 2.5 * steps * vectors;
+    double once = SETUP_CYCLES / (double)tn_max64(problem.repeats, 1) + (problem.constant_right ? 0 : right);
+ return tiles + left + once / (double)tn_max64(problem.rows, 1);
+}
+
+bool tn_choose_scaled_form(tn_generator *g, tn_scaled_problem problem, tn_scaled_form *form) {
+    tn_ctx *cx = g->cx;
+    tn_inner_product inner = choose_inner_product(g->target, problem.needs_halves);
+    bool saves = inner.round > 1, is_float = inner.kind == TN_MUL;
+    if (g->target->strict || tn_likely(cx, problem.steps) < FEWEST_STEPS) return false;
+    if (is_float && (!saves || !problem.constant_right || problem.rows < FEWEST_SAVING_ROWS)) return false;
+    *form = (tn_scaled_form){inner, is_float ? 1 : inner.kind == TN_DOT_PAIRS ? 2 : 4, .lanes = g->target->vector_bytes / 4};
+    int64_t usual = is_float || g->target->precision >= TN_PRECISION_BF16 ? 2 * BLOCK_WORDS : BLOCK_WORDS;
+    if (inner.kind == TN_DOT_QUADS) usual = BLOCK_WORDS;
+    form->words = problem.steps->kind == TN_INT ? choose_words(problem.steps->imm.i, form->per_word, form->lanes, usual)
+                                                : BLOCK_WORDS / 2;
+    form->pairs = saves ? form->words / inner.round : 0;
+    tn_node length = tn_int(cx, tn_block_steps(form));
+    form->blocks = tn_simplify(cx, tn_max(cx, tn_ceil_div(cx, problem.steps, length), tn_int(cx, 1)));
+    /* Two halves that share a multiplication are added first. Two norms bound a block's sum, which must fit an int32. */
+    form->peak = inner.kind == TN_DOT_QUADS ? INT8_MAX : saves ? INT16_MAX / 2 : INT16_MAX - 1;
+    form->norm = 46000;
+    if (getenv("FORCE")) return true;
+    return tn_row_cycles(g, problem, form) < 0.95 * tn_row_cycles(g, problem, NULL);
+}
+
+tn_tile_problem tn_scaled_tile_problem(const tn_scaled_form *form, tn_tile_problem problem) {
+    problem.steps = form->words;
+    problem.row_bytes = 4 * tn_round_up64(form->words, form->lanes);
+    problem.evenly_spaced_rows = problem.right_in_l1 = true;
+    problem.inner = form->inner;
+    return problem;
+}
