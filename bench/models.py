@@ -32,6 +32,7 @@ class Model:
     published: str | None = None  # a repository whose onnx/model.onnx is used in place of an export
     extra: bool = False  # not part of the headline figure
     tokens: int = 128
+    suits_ncnn: bool = False  # its converter leaves ConvNeXt with a layer that it lacks
 
     @property
     def reads_text(self) -> bool:
@@ -114,11 +115,11 @@ def replacing(path: Path) -> Iterator[Path]:
 MODELS = {
     model.name: model
     for model in (
-        Model("resnet18", "timm/resnet18.a1_in1k", IMAGE),
-        Model("resnet50", "timm/resnet50.a1_in1k", IMAGE),
-        Model("vgg16", "timm/vgg16.tv_in1k", IMAGE),
-        Model("mobilenetv2", "timm/mobilenetv2_100.ra_in1k", IMAGE),
-        Model("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", IMAGE),
+        Model("resnet18", "timm/resnet18.a1_in1k", IMAGE, suits_ncnn=True),
+        Model("resnet50", "timm/resnet50.a1_in1k", IMAGE, suits_ncnn=True),
+        Model("vgg16", "timm/vgg16.tv_in1k", IMAGE, suits_ncnn=True),
+        Model("mobilenetv2", "timm/mobilenetv2_100.ra_in1k", IMAGE, suits_ncnn=True),
+        Model("efficientnet_b0", "timm/efficientnet_b0.ra_in1k", IMAGE, suits_ncnn=True),
         Model("convnext_tiny", "timm/convnext_tiny.fb_in1k", IMAGE),
         Model("vit", "google/vit-base-patch16-224", IMAGE),
         Model("bert-base", "google-bert/bert-base-uncased", TEXT),

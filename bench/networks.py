@@ -88,7 +88,7 @@ def measure(model: Model, entrants: list[Entrant], options: Namespace, folder: P
             return replace(job, library=libraries[precision])
         return replace(job, onnx=quantised) if precision == "int8" else replace(job, precision=precision)
 
-    present = {" ".join(each): each for each in entrants if each[0] != "ncnn" or model.is_convolutional}
+    present = {" ".join(each): each for each in entrants if each[0] != "ncnn" or model.suits_ncnn}
     with racers({name: (each[0], job_for(*each)) for name, each in present.items()}) as race_on:
         results = {present[name]: result for name, result in race_on(inputs, options.rounds).items()}
     return Measurement(

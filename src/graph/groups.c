@@ -1,6 +1,7 @@
 /* Each reduction first grows forwards, taking the pointwise operators that follow it as its epilogue. A reduction
  * along rows also takes later ones along the same rows, which is how softmax and the norms become one kernel. Then,
- * backwards, what is left joins its consumer wherever that computes nothing twice. */
+ * backwards, what is left joins its consumer wherever that computes nothing twice. Last, reductions along rows that
+ * stand between two products take those in, which is how attention becomes one kernel. */
 #include "graph/groups.h"
 
 #include <stdlib.h>
@@ -233,6 +234,46 @@ static void add_views(tn_ctx *cx, tn_value *root) {
     qsort((void *)root->members.at, (size_t)root->members.count, sizeof(tn_value *), by_position);
 }
 
+/* The first reduction of a group, or NULL. */
+static const tn_value *anchor_of(const tn_value *root) {
+    const tn_value *first = NULL;
+    TN_EACH (member, root->members)
+        if ((*member)->class == TN_REDUCTION && (!first || (*member)->position < first->position)) first = *member;
+    return first;
+}
+
+static bool multiplies_data(const tn_value *v) {
+    if (!v || tn_reduce_value(v->element)->kind != TN_MUL || !tn_dtype_equal(v->var->dtype, TN_F32)) return false;
+    TN_EACH (operand, v->operands)
+        if ((*operand)->constant) return false;
+    return true;
+}
+
+/* The one group that reads `v`, directly or through views; or NULL. */
+static tn_value *sole_reader(const tn_value *v) {
+    tn_value *root = NULL;
+    TN_EACH (user, v->users) {
+        tn_value *reader = (*user)->root ? (*user)->root : sole_reader(*user);
+        if (!reader || (root && reader != root)) return NULL;
+        root = reader;
+    }
+    return root;
+}
+
+static void merge(tn_ctx *cx, tn_value *group, tn_value *root) {
+    TN_EACH (member, group->members) join(cx, *member, root);
+}
+
+static void join_products_round_rows(tn_ctx *cx, tn_value *first) {
+    tn_value *rows = multiplies_data(anchor_of(first)) ? sole_reader(first) : NULL;
+    tn_value *second = rows && anchor_of(rows) && reduced_rows(anchor_of(rows)) ? sole_reader(rows) : NULL;
+    if (!second || first->constant || !multiplies_data(anchor_of(second)) || second->members.count >= MAX_MEMBERS)
+        return;
+    if (anchor_of(rows)->element->imm.i != TN_MAX) return;
+    merge(cx, first, second);
+    merge(cx, rows, second);
+}
+
 tn_values tn_group_operators(tn_ctx *cx, tn_node suite, tn_map *constants) {
     tn_values values = read_suite(cx, suite, constants);
     store_where_needed(cx, values);
@@ -245,6 +286,8 @@ tn_values tn_group_operators(tn_ctx *cx, tn_node suite, tn_map *constants) {
         bool joins = consumer && consumer->constant == v->constant && consumer->members.count < MAX_MEMBERS;
         join(cx, v, joins ? consumer : v);
     }
+    for (int i = values.count - 1; i >= 0; i--)
+        if (values.at[i]->root == values.at[i]) join_products_round_rows(cx, values.at[i]);
     TN_EACH (v, values)
         if ((*v)->root == *v) add_views(cx, *v);
     return values;

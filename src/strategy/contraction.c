@@ -7,7 +7,7 @@
  *                 sums = left[tile's rows, slab] * right[slab, panel]
  *                 add the earlier slabs' sums; keep them, or after the last slab run the epilogue
  *
-  * Scaled operands (scaled.h) take the same course, with their blocks for slabs.
+ * Scaled operands (scaled.h) take the same course, with their blocks for slabs.
  * Tiles never reach past the rows: the last ones are shorter, or move back, or repeat their last row.
  * Columns past the end are zeros that are not stored. */
 #include "strategy/contraction.h"
@@ -85,7 +85,8 @@ static void pack_constant(emitter *e) {
 
 static tn_node pack_slab_in_task(emitter *e) {
     tn_ctx *cx = e->g->cx;
-    tn_node width = e->column->extent, packed = task_buffer(e, "packed", e->c.reduce->dtype, tn_mul(cx, longest_slab(e), width));
+    tn_node width = e->column->extent,
+            packed = task_buffer(e, "packed", e->c.reduce->dtype, tn_mul(cx, longest_slab(e), width));
     tn_node step = tn_flat_index(cx, tn_space_of(cx, e->steps), e->steps.at);
     e->right = tn_read(cx, packed, tn_add(cx, tn_mul(cx, step, width), e->column));
     return tn_copy_panel(e->g, packed, tn_point_count(cx, e->steps), width->imm.i, e->panel, e->steps, e->c.column,
@@ -114,7 +115,8 @@ static tn_node scale_block_of_rows(emitter *e, tn_node block) {
     tn_ctx *cx = e->g->cx;
     tn_node height = tn_int(cx, e->b.shape.rows);
     tn_share tiles = tn_even_share(cx, e->b.row_tiles, block);
-    e->scaled_left = tn_new_scaled_rows(cx, &e->b.form, tn_mul(cx, e->tile_number->extent, height), TN_TASK, &e->scratch);
+    e->scaled_left =
+        tn_new_scaled_rows(cx, &e->b.form, tn_mul(cx, e->tile_number->extent, height), TN_TASK, &e->scratch);
     e->row_offset = tn_sub(cx, tn_int(cx, 0), tn_mul(cx, tiles.first, height));
     return scale_rows(e, tn_mul(cx, tiles.first, height), tn_mul(cx, tiles.count, height));
 }
@@ -147,7 +149,8 @@ static tn_node next_unpacked_slab(const emitter *e, const tn_tile *tile) {
 static tn_node sum_slab(const emitter *e, const tn_tile *tile, tn_node row, bool prefetches) {
     tn_ctx *cx = e->g->cx;
     tn_node tiles = tn_simplify(cx, tn_floor_div(cx, e->b.row_tiles, tn_max(cx, e->b.row_blocks, tn_int(cx, 1))));
-    tn_tile_turn turn = {e->tile_number, tiles, tn_max64(tn_value_at_size(cx, tiles, 1), tiles->kind == TN_INT ? 1 : FEWEST_TILES)};
+    tn_tile_turn turn = {e->tile_number, tiles,
+                         tn_max64(tn_value_at_size(cx, tiles, 1), tiles->kind == TN_INT ? 1 : FEWEST_TILES)};
     if (e->b.scaled) {
         tn_node place = tn_add(cx, row, e->row_offset);
         return tn_scaled_product(cx, &e->b.form, tile, &e->scaled_left, (tn_row_place){place, place}, e->scaled_right,
@@ -156,18 +159,20 @@ static tn_node sum_slab(const emitter *e, const tn_tile *tile, tn_node row, bool
     tn_node right = tn_replace(cx, e->right, e->column, tile->column);
     tn_tile_prefetch prefetch = {0};
     if (prefetches)
-        prefetch = e->c.constant_right ? tn_prefetch_next_slab(cx, tile, right, e->steps, &turn)
-                                       : tn_prefetch_unpacked_slab(cx, tile, next_unpacked_slab(e, tile), e->steps.at[0], &turn);
+        prefetch = e->c.constant_right
+                       ? tn_prefetch_next_slab(cx, tile, right, e->steps, &turn)
+                       : tn_prefetch_unpacked_slab(cx, tile, next_unpacked_slab(e, tile), e->steps.at[0], &turn);
     return tn_tile_product(cx, tile, e->steps, tn_binary(cx, e->c.product, in_slab(e, e->c.left), right), prefetch);
 }
 
 /* `place` is the tile's first row, counted from the start of its block. */
-static tn_node finish_tile(const emitter *e, const tn_tile *tile, tn_node place) {
+static tn_node finish_tile(const emitter *e, const tn_tile *tile, tn_node row, tn_node place) {
     tn_ctx *cx = e->g->cx;
 
     tn_node column = tn_add(cx, panel_start(e), tile->column),
             value = tn_replace(cx, e->c.nest.value, e->c.reduce, tile->sum);
     tn_node store = tn_replace(cx, tn_assign(cx, e->c.nest.buffer, e->c.nest.index, value), e->c.column, column);
+    store = tn_at_point(cx, store, e->c.rows, row);
     int64_t instructions = tn_instruction_count(cx, value);
     tn_node guarded = tn_if(cx, tn_lt(cx, column, e->c.column->extent), store, NULL);
     tn_node epilogue = tn_tile_epilogue(cx, tile, guarded, instructions);
@@ -197,7 +202,7 @@ static tn_node emit_tile(const emitter *e, int height, tn_node first, tn_node sk
     tn_node row = tn_add(cx, tn_add(cx, first, skipped), tile.row), one = tn_int(cx, 1);
     if (may_overhang) row = tn_min(cx, row, tn_sub(cx, tn_max(cx, tn_point_count(cx, e->c.rows), one), one));
     tn_node sums = sum_slab(e, &tile, row, e->b.prefetches && !may_overhang);
-return tn_at_point(cx, TN_SEQ_OF(cx, sums, finish_tile(e, &tile, place)), e->c.rows, row);
+    return TN_SEQ_OF(cx, tn_at_point(cx, sums, e->c.rows, row), finish_tile(e, &tile, row, place));
 }
 
 /* An unknown remainder takes one or two half tiles. One row alone, as when a language model decodes, has its own. */
@@ -205,8 +210,7 @@ static tn_node emit_tiles(const emitter *e, tn_node number) {
     tn_ctx *cx = e->g->cx;
     tn_node rows = tn_point_count(cx, e->c.rows), height = tn_int(cx, e->b.shape.rows), zero = tn_int(cx, 0);
     tn_node first = tn_mul(cx, number, height), left = tn_sub(cx, rows, first), shorter = tn_int(cx, e->b.short_rows);
-    if (!e->b.short_rows)
-        return emit_tile(e, e->b.shape.rows, tn_min(cx, first, tn_sub(cx, rows, height)), zero);
+    if (!e->b.short_rows) return emit_tile(e, e->b.shape.rows, tn_min(cx, first, tn_sub(cx, rows, height)), zero);
     tn_node rest;
     if (tn_prove_equal(cx, tn_floor_mod(cx, rows, height), shorter)) {
         rest = emit_tile(e, e->b.short_rows, first, zero);
@@ -223,9 +227,12 @@ static tn_node emit_tiles(const emitter *e, tn_node number) {
 static tn_node emit_panel(emitter *e, tn_node block) {
     tn_ctx *cx = e->g->cx;
     tn_node per_panel = NULL, per_slab = NULL;
-    if (e->c.constant_right) pack_constant(e);
-    else if (e->b.scaled) per_panel = scale_panel_in_task(e);
-    else per_slab = pack_slab_in_task(e);
+    if (e->c.constant_right)
+        pack_constant(e);
+    else if (e->b.scaled)
+        per_panel = scale_panel_in_task(e);
+    else
+        per_slab = pack_slab_in_task(e);
     tn_share tiles = tn_even_share(cx, e->b.row_tiles, block);
     tn_node tile_in_all = tn_index_var(cx, "tile", e->b.row_tiles);
     tn_node body = emit_tiles(e, tile_in_all);
@@ -245,7 +252,8 @@ tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     cut_slabs(&e);
     e.tile_number = tn_counter(cx, "tile_number", e.b.max_block_tiles);
     e.column = tn_counter(cx, "column", tn_tile_width(e.b.shape));
-    if (!tn_is_int(e.slab->extent, 1)) e.partial = task_buffer(&e, "partial", e.c.reduce->dtype,
+    if (!tn_is_int(e.slab->extent, 1))
+        e.partial = task_buffer(&e, "partial", e.c.reduce->dtype,
                                 tn_int(cx, (e.b.max_block_tiles * e.b.shape.rows + 1) * tn_tile_width(e.b.shape)));
 
     tn_node first = e.b.scaled && !e.b.scales_in_task ? scale_all_rows(&e) : NULL;
@@ -260,5 +268,6 @@ tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     tn_node tiles = tn_ceil_div(cx, e.b.row_tiles, tn_max(cx, e.b.row_blocks, tn_int(cx, 1)));
     tn_node work = tn_mul(cx, tn_mul(cx, tiles, tn_add(cx, tn_point_count(cx, e.c.steps), tn_int(cx, 4))),
                           tn_int(cx, e.b.group_panels * e.b.shape.rows * e.b.shape.vectors));
-    return TN_SEQ_OF(cx, first, tn_spread(cx, tasks, tn_simplify(cx, work), tn_seq(cx, e.scratch.at, e.scratch.count), body));
+    return TN_SEQ_OF(cx, first,
+                     tn_spread(cx, tasks, tn_simplify(cx, work), tn_seq(cx, e.scratch.at, e.scratch.count), body));
 }

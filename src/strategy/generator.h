@@ -44,6 +44,11 @@ tn_node tn_generate_rows(tn_generator *g, tn_nest nest);
 tn_node tn_generate_contraction(tn_generator *g, tn_nest nest);
 /* winograd.c: 3x3 windows with fewer products. It takes a nest that is not normalised; NULL unless it is faster. */
 tn_node tn_generate_winograd(tn_generator *g, tn_nest nest);
+/* attention.c: a softmax between two sums of products. It takes a nest with nothing stored in between, and gives NULL
+ * for any other. The code is only for sizes at which `*applies` holds. */
+tn_node tn_generate_attention(tn_generator *g, tn_nest nest, tn_node *applies);
+/* An index whose strides order the axes as attention would like them in its result. NULL for other nests. */
+tn_node tn_attention_guide(tn_generator *g, tn_nest nest);
 /* The axis that a contraction would like in its lanes, were the layout of its result free. NULL for other nests. */
 tn_node tn_contraction_column(tn_generator *g, tn_nest nest, bool returned);
 
@@ -64,7 +69,7 @@ tn_node tn_counter(tn_ctx *cx, const char *name, int64_t count); /* an index var
 tn_node tn_flat_buffer(tn_ctx *cx, const char *name, tn_dtype type, tn_node count);
 tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index);
 tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value);
-tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value); /* stores where `load` reads */
+tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value);   /* stores where `load` reads */
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner); /* outer * inner's extent + inner */
 /* One step of a reduction, as a fused multiply-add where it is one. */
 tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value);

@@ -16,10 +16,14 @@ typedef TN_ARRAY(tn_nest) tn_nests;
 typedef struct {
     tn_nodes flat; /* for each parameter its flat view, or the parameter itself if it is a scalar */
     tn_nests nests;
+    tn_nodes stored; /* temporaries that a nest fills and later ones read */
 } tn_summary;
 
-/* summary.c. False if the function is anything but blocks that each fill a buffer in a perfect loop nest. */
+/* summary.c. False if the function is anything but blocks that each fill a buffer in a perfect loop nest.
+ * A temporary is stored if substituting it would repeat a reduction. */
 bool tn_summarise(tn_ctx *cx, tn_node func, tn_summary *summary);
+/* The nests of a function that has that summary, but with nothing stored. */
+tn_nests tn_substituted_nests(tn_ctx *cx, tn_node func, const tn_summary *summary);
 
 /* pieces.c. Nests that together do the same, with fewer conditions. */
 tn_nests tn_cut_at_conditions(tn_ctx *cx, tn_nest nest);

@@ -80,9 +80,11 @@ static tn_node take_in(row_plan *plan, const row_pass *pass, tn_node start, int 
     if (save)
         save = tn_with_child(
             cx, save, 1, tn_if_then_else(cx, active, tn_value_of(save), tn_number(cx, tn_value_of(save)->dtype, 0)));
-    tn_node body = TN_SEQ_OF(cx, save, tn_assign(cx, pass->partials, slot, next));
-    body = tn_replace(cx, body, pass->axis, position);
-    return tn_for(cx, TN_UNROLLED, vector, tn_for(cx, TN_VECTORIZED, lane, body));
+    tn_node parts[] = {save, tn_assign(cx, pass->partials, slot, next)};
+    for (int i = !save; i < 2; i++)
+        parts[i] = tn_for(cx, TN_UNROLLED, vector,
+                          tn_for(cx, TN_VECTORIZED, lane, tn_replace(cx, parts[i], pass->axis, position)));
+    return tn_seq(cx, parts, 2);
 }
 
 static void reduce_row(row_plan *plan, tn_node reduce) {

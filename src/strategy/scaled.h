@@ -31,11 +31,14 @@ typedef struct {
     int64_t rows, columns; /* likely */
     double staging;        /* cycles to bring one row of the left together */
     bool constant_right;
-    int64_t repeats; /* how many such products a kernel makes */
-    bool needs_halves; /* errors will be magnified, which bytes cannot afford */
+    int64_t repeats;    /* how many such products a kernel makes */
+    bool may_end_early; /* the last blocks may be skipped, so they should be short */
+    bool needs_halves;  /* errors will be magnified, which bytes cannot afford */
 } tn_scaled_problem;
 
-/* scaled_form.c. False if plain multiply-adds are as fast, or the precision allows nothing else. */
+/* scaled_form.c */
+tn_scaled_form tn_best_scaled_form(tn_generator *g, tn_scaled_problem problem);
+/* The same, but false if plain multiply-adds are as fast, or the precision allows nothing else. */
 bool tn_choose_scaled_form(tn_generator *g, tn_scaled_problem problem, tn_scaled_form *form);
 /* `problem` as the tile meets it in that form. */
 tn_tile_problem tn_scaled_tile_problem(const tn_scaled_form *form, tn_tile_problem problem);
@@ -90,6 +93,8 @@ typedef struct {
     tn_node peak, squares; /* an int32 with the bits of the largest magnitude, and a sum of floats */
 } tn_block_sizes;
 
+/* An int32. Magnitudes are ordered as their bits are, with NaN above them all. */
+tn_node tn_magnitude_bits(tn_ctx *cx, tn_node value);
 /* Stores that start the two loads at zero, or take `value` into them. */
 tn_node tn_clear_sizes(tn_ctx *cx, tn_block_sizes sizes);
 tn_node tn_grow_sizes(tn_ctx *cx, tn_block_sizes sizes, tn_node value);

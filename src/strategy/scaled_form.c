@@ -5,7 +5,8 @@
 #include <stdlib.h>
 
 enum {
-    BLOCK_WORDS = 96,       /* enough to repay finishing a block, and few enough that a panel's stays in L1 */
+    BLOCK_STEPS = 192, /* enough to repay finishing a block, and few enough that a panel's stays in L1 */
+    SHORT_BLOCK_STEPS = 64,
     FEWEST_STEPS = 16,
     FEWEST_SAVING_ROWS = 16, /* with fewer, fetching the weights takes longer than multiplying them */
     SETUP_CYCLES = 400,
@@ -17,7 +18,8 @@ static tn_inner_product choose_inner_product(const tn_target *target, bool needs
     if (target->precision == TN_PRECISION_F32)
         return (tn_inner_product){TN_MUL, has_adders ? 3 : 1, !has_adders ? 1 : has_room ? 0.75 : 0.89};
     /* Without that instruction, bytes are no faster than halves. */
-    if (target->has_byte_dot && target->precision == TN_PRECISION_INT8 && !needs_halves) return (tn_inner_product){TN_DOT_QUADS, 1, 1};
+    if (target->has_byte_dot && target->precision == TN_PRECISION_INT8 && !needs_halves)
+        return (tn_inner_product){TN_DOT_QUADS, 1, 1};
     if (target->has_byte_dot) return (tn_inner_product){TN_DOT_PAIRS, has_adders ? 3 : 1, has_adders ? 0.72 : 1};
     /* Each product then needs an addition too, and sharing every multiplication spreads the work best. */
     if (getenv("PLAIN")) return (tn_inner_product){TN_DOT_PAIRS, 1, 1.2};
@@ -36,31 +38,43 @@ double tn_row_cycles(tn_generator *g, tn_scaled_problem problem, const tn_scaled
     double lanes = g->target->vector_bytes / 4.0, steps = (double)tn_likely(g->cx, problem.steps);
     double vectors = ceil((double)problem.columns / lanes), products = vectors / g->target->fma_pipes;
     if (!form) return steps * products;
-    double blocks = (double)tn_likely(g->cx, form->blocks), finishing = form->per_word == 1 ? 3.5 : 2;
+    double blocks = (double)tn_likely(g->cx, form->blocks), finishing = form->per_word == 1 && form->pairs ? 5 : 2;
     double tiles = blocks * ((double)form->words * form->inner.cost + finishing) * products;
     double left = problem.staging + 2 * steps / lanes + 6 * blocks, right = 2.5 * steps * vectors;
     double once = SETUP_CYCLES / (double)tn_max64(problem.repeats, 1) + (problem.constant_right ? 0 : right);
- return tiles + left + once / (double)tn_max64(problem.rows, 1);
+    return tiles + left + once / (double)tn_max64(problem.rows, 1);
+}
+
+static tn_scaled_form form_with(tn_generator *g, tn_scaled_problem problem, tn_inner_product inner) {
+    tn_ctx *cx = g->cx;
+    bool saves = inner.round > 1, bytes = inner.kind == TN_DOT_QUADS;
+    tn_scaled_form form = {inner, inner.kind == TN_MUL ? 1 : bytes ? 4 : 2, .lanes = g->target->vector_bytes / 4};
+    /* Longer blocks of integers round more coarsely. */
+    int64_t usual = (g->target->precision >= TN_PRECISION_BF16 ? 2 : 1) * BLOCK_STEPS / form.per_word;
+    if (problem.may_end_early || problem.steps->kind != TN_INT) usual = SHORT_BLOCK_STEPS / form.per_word;
+    form.words =
+        problem.steps->kind == TN_INT ? choose_words(problem.steps->imm.i, form.per_word, form.lanes, usual) : usual;
+    form.pairs = saves ? form.words / inner.round : 0;
+    tn_node length = tn_int(cx, tn_block_steps(&form));
+    form.blocks = tn_simplify(cx, tn_max(cx, tn_ceil_div(cx, problem.steps, length), tn_int(cx, 1)));
+    /* Two halves that share a multiplication are added first. Two norms bound a block's sum, which must fit an int32.
+     */
+    form.peak = bytes ? INT8_MAX : saves ? INT16_MAX / 2 : INT16_MAX - 1;
+    form.norm = 46000;
+    return form;
+}
+
+tn_scaled_form tn_best_scaled_form(tn_generator *g, tn_scaled_problem problem) {
+    tn_scaled_form best = form_with(g, problem, choose_inner_product(g->target, problem.needs_halves));
+    if (best.per_word > 1) return best;
+    tn_scaled_form plain = form_with(g, problem, (tn_inner_product){TN_MUL, 1, 1});
+    return tn_row_cycles(g, problem, &best) < 0.95 * tn_row_cycles(g, problem, &plain) ? best : plain;
 }
 
 bool tn_choose_scaled_form(tn_generator *g, tn_scaled_problem problem, tn_scaled_form *form) {
-    tn_ctx *cx = g->cx;
-    tn_inner_product inner = choose_inner_product(g->target, problem.needs_halves);
-    bool saves = inner.round > 1, is_float = inner.kind == TN_MUL;
-    if (g->target->strict || tn_likely(cx, problem.steps) < FEWEST_STEPS) return false;
-    if (is_float && (!saves || !problem.constant_right || problem.rows < FEWEST_SAVING_ROWS)) return false;
-    *form = (tn_scaled_form){inner, is_float ? 1 : inner.kind == TN_DOT_PAIRS ? 2 : 4, .lanes = g->target->vector_bytes / 4};
-    int64_t usual = is_float || g->target->precision >= TN_PRECISION_BF16 ? 2 * BLOCK_WORDS : BLOCK_WORDS;
-    if (inner.kind == TN_DOT_QUADS) usual = BLOCK_WORDS;
-    form->words = problem.steps->kind == TN_INT ? choose_words(problem.steps->imm.i, form->per_word, form->lanes, usual)
-                                                : BLOCK_WORDS / 2;
-    form->pairs = saves ? form->words / inner.round : 0;
-    tn_node length = tn_int(cx, tn_block_steps(form));
-    form->blocks = tn_simplify(cx, tn_max(cx, tn_ceil_div(cx, problem.steps, length), tn_int(cx, 1)));
-    /* Two halves that share a multiplication are added first. Two norms bound a block's sum, which must fit an int32. */
-    form->peak = inner.kind == TN_DOT_QUADS ? INT8_MAX : saves ? INT16_MAX / 2 : INT16_MAX - 1;
-    form->norm = 46000;
-    if (getenv("FORCE")) return true;
+    if (g->target->strict || tn_likely(g->cx, problem.steps) < FEWEST_STEPS) return false;
+    *form = tn_best_scaled_form(g, problem);
+    if (form->per_word == 1 && (!problem.constant_right || problem.rows < FEWEST_SAVING_ROWS)) return false;
     return tn_row_cycles(g, problem, form) < 0.95 * tn_row_cycles(g, problem, NULL);
 }
 

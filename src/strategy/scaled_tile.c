@@ -25,7 +25,9 @@ static tn_node left_entry(const emitter *e, tn_node buffer) {
 static tn_node right_line(const emitter *e, tn_node line) {
     return tn_panel_word(e->cx, e->form, e->panel, e->block, line, e->tile.column);
 }
-static tn_node plus(const emitter *e, tn_node word, int64_t offset) { return tn_add(e->cx, word, tn_int(e->cx, offset)); }
+static tn_node plus(const emitter *e, tn_node word, int64_t offset) {
+    return tn_add(e->cx, word, tn_int(e->cx, offset));
+}
 static tn_node right_word(const emitter *e, tn_node word) { return right_line(e, plus(e, word, TN_FIRST_WORD_LINE)); }
 static tn_node right_unit(const emitter *e) {
     return tn_reinterpret(e->cx, TN_F32, right_line(e, tn_int(e->cx, TN_UNITS_LINE)));
@@ -40,7 +42,8 @@ static tn_node shared_step(const emitter *e, tn_node word) {
     tn_ctx *cx = e->cx;
     tn_kind add = e->form->per_word == 1 ? TN_ADD : TN_ADD_PAIRS;
     tn_node other = plus(e, word, e->form->pairs), right[] = {right_word(e, word), right_word(e, other)};
-    tn_node first = tn_binary(cx, add, left_word(e, word), right[1]), second = tn_binary(cx, add, left_word(e, other), right[0]);
+    tn_node first = tn_binary(cx, add, left_word(e, word), right[1]),
+            second = tn_binary(cx, add, left_word(e, other), right[0]);
     return tn_tile_step(cx, &e->tile, tn_binary(cx, e->form->inner.kind, first, second), right, 2);
 }
 
@@ -67,7 +70,8 @@ static tn_node repair_if_inaccurate(const emitter *e) {
     tn_ctx *cx = e->cx;
     const tn_tile *tile = &e->tile;
     tn_node zero = tn_number(cx, TN_F32, 0), needed = zero, least = NULL;
-    tn_node energy = tn_select(cx, tn_eq(cx, left_entry(e, e->rows->units), zero), tn_number(cx, TN_F32, FLT_MAX / 64), zero);
+    tn_node energy =
+        tn_select(cx, tn_eq(cx, left_entry(e, e->rows->units), zero), tn_number(cx, TN_F32, FLT_MAX / 64), zero);
     for (int vector = 0; vector < tile->shape.vectors; vector++) {
         tn_node unit = tn_replace(cx, right_unit(e), tile->vector, tn_int(cx, vector));
         tn_node sum = tn_mul(cx, tn_replace(cx, tile->sum, tile->vector, tn_int(cx, vector)), unit);
@@ -78,13 +82,17 @@ static tn_node repair_if_inaccurate(const emitter *e) {
         tn_node own = tn_replace(cx, energy, tile->row, tn_int(cx, row));
         least = least ? tn_min(cx, own, least) : own;
     }
-    tn_node margins = tn_flat_buffer(cx, "margins", TN_F32, tile->lane->extent), word = tn_counter(cx, "word", e->form->words);
+    tn_node margins = tn_flat_buffer(cx, "margins", TN_F32, tile->lane->extent),
+            word = tn_counter(cx, "word", e->form->words);
     tn_node factor = tn_number(cx, TN_F32, -least_share * least_share * (double)e->form->words);
     tn_nodes code = {0};
     TN_PUSH(cx, code, tn_alloc_buffer(cx, margins, TN_LOCAL));
-    TN_PUSH(cx, code, tn_for(cx, TN_VECTORIZED, tile->lane, tn_assign(cx, margins, tile->lane, TN_MATH_OF(cx, FMA, needed, factor, least))));
+    TN_PUSH(cx, code,
+            tn_for(cx, TN_VECTORIZED, tile->lane,
+                   tn_assign(cx, margins, tile->lane, TN_MATH_OF(cx, FMA, needed, factor, least))));
     tn_node margin = tn_fold_partials(cx, TN_ADD, margins, tile->shape.lanes, &code);
-    tn_node again = TN_SEQ_OF(cx, tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, zero)), tn_for(cx, TN_SERIAL, word, plain_step(e, word)));
+    tn_node again = TN_SEQ_OF(cx, tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, zero)),
+                              tn_for(cx, TN_SERIAL, word, plain_step(e, word)));
     TN_PUSH(cx, code, tn_if(cx, tn_not(cx, tn_le(cx, zero, margin)), again, NULL));
     return tn_seq(cx, code.at, code.count);
 }
@@ -98,6 +106,6 @@ tn_node tn_scaled_product(tn_ctx *cx, const tn_scaled_form *form, const tn_tile 
     if (form->pairs) start = tn_sub(cx, start, left_entry(&e, rows->corrections));
     tn_node sum = tn_mul(cx, tn_mul(cx, tn_cast(cx, TN_F32, e.tile.sum), right_unit(&e)), left_entry(&e, rows->units));
     return TN_SEQ_OF(cx, tn_start_tile(cx, &e.tile, start), sum_words(&e, turn),
-                     form->per_word == 1 ? repair_if_inaccurate(&e) : NULL, tn_alloc_buffer(cx, tile->sums, TN_LOCAL),
-                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, sum)));
+                     form->per_word == 1 && form->pairs ? repair_if_inaccurate(&e) : NULL,
+                     tn_alloc_buffer(cx, tile->sums, TN_LOCAL), tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, sum)));
 }

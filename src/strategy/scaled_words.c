@@ -13,16 +13,18 @@ tn_node tn_clear_sizes(tn_ctx *cx, tn_block_sizes sizes) {
     return TN_SEQ_OF(cx, tn_set(cx, sizes.peak, tn_number(cx, TN_I32, 0)), tn_set(cx, sizes.squares, real(cx, 0)));
 }
 
-/* Magnitudes are ordered as their bits are, with NaN above them all. */
+tn_node tn_magnitude_bits(tn_ctx *cx, tn_node value) { return masked_bits(cx, value, INT32_MAX); }
+
 tn_node tn_grow_sizes(tn_ctx *cx, tn_block_sizes sizes, tn_node value) {
-    return TN_SEQ_OF(cx, tn_set(cx, sizes.peak, tn_max(cx, sizes.peak, masked_bits(cx, value, INT32_MAX))),
+    return TN_SEQ_OF(cx, tn_set(cx, sizes.peak, tn_max(cx, sizes.peak, tn_magnitude_bits(cx, value))),
                      tn_set(cx, sizes.squares, TN_MATH_OF(cx, FMA, value, value, sizes.squares)));
 }
 
 /* A power of two, so that scaling floats loses nothing. It is zero only for zeros. An infinity is left as it is. */
 static tn_node float_unit(tn_ctx *cx, tn_node peak, tn_node rms) {
     const int32_t exponent = 0x7f800000;
-    tn_node usable = tn_min(cx, tn_max(cx, tn_mul(cx, rms, real(cx, M_SQRT2)), real(cx, FLT_MIN)), real(cx, 1 / FLT_MIN));
+    tn_node usable =
+        tn_min(cx, tn_max(cx, tn_mul(cx, rms, real(cx, M_SQRT2)), real(cx, FLT_MIN)), real(cx, 1 / FLT_MIN));
     tn_node power = tn_reinterpret(cx, TN_F32, masked_bits(cx, usable, exponent));
     tn_node unit = tn_select(cx, tn_eq(cx, peak, real(cx, 0)), peak, power);
     return tn_select(cx, tn_le(cx, peak, real(cx, FLT_MAX)), unit, real(cx, 1));
@@ -33,14 +35,18 @@ tn_node tn_block_unit(tn_ctx *cx, const tn_scaled_form *form, tn_block_sizes siz
     tn_node peak = tn_reinterpret(cx, TN_F32, sizes.peak);
     /* Where squares would leave the range of floats, the peak stands for every element. */
     tn_node has_squares = tn_and(cx, tn_lt(cx, real(cx, 0x1p-50), peak), tn_lt(cx, peak, real(cx, 0x1p50)));
-    tn_node rms = tn_select(cx, has_squares, TN_MATH_OF(cx, SQRT, tn_mul(cx, sizes.squares, real(cx, 1 / steps))), peak);
+    tn_node rms =
+        tn_select(cx, has_squares, TN_MATH_OF(cx, SQRT, tn_mul(cx, sizes.squares, real(cx, 1 / steps))), peak);
     if (form->per_word == 1) return float_unit(cx, peak, rms);
-    tn_node unit = tn_max(cx, tn_mul(cx, peak, real(cx, 1 / form->peak)), tn_mul(cx, rms, real(cx, sqrt(steps) / form->norm)));
+    tn_node unit =
+        tn_max(cx, tn_mul(cx, peak, real(cx, 1 / form->peak)), tn_mul(cx, rms, real(cx, sqrt(steps) / form->norm)));
     /* Integers cannot hold an infinity, so it makes the unit NaN. */
     return TN_MATH_OF(cx, FMA, peak, real(cx, 0), tn_max(cx, unit, real(cx, FLT_MIN)));
 }
 
-tn_node tn_inverse_unit(tn_ctx *cx, tn_node unit) { return tn_div(cx, real(cx, 1), tn_max(cx, unit, real(cx, FLT_MIN))); }
+tn_node tn_inverse_unit(tn_ctx *cx, tn_node unit) {
+    return tn_div(cx, real(cx, 1), tn_max(cx, unit, real(cx, FLT_MIN)));
+}
 
 tn_node tn_scaled_word(tn_ctx *cx, const tn_scaled_form *form, const tn_node *values, tn_node inverse_unit,
                        bool is_left) {

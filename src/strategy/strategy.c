@@ -31,6 +31,27 @@ tn_node tn_generate(tn_generator *g, tn_nest nest) {
     return tn_hoist_size_arithmetic(g->cx, tn_seq(g->cx, code.at, code.count));
 }
 
+static tn_node generate_each(tn_generator *g, tn_nodes stored, const tn_nest *nests, int count) {
+    tn_nodes code = {0};
+    TN_EACH (buffer, stored) TN_PUSH(g->cx, code, tn_alloc_buffer(g->cx, *buffer, TN_GLOBAL));
+    for (int i = 0; i < count; i++) TN_PUSH(g->cx, code, tn_generate(g, nests[i]));
+    return tn_seq(g->cx, code.at, code.count);
+}
+
+/* With no temporary stored where a generator can do without, and otherwise one nest after another. */
+static tn_node generate_function(tn_generator *g, tn_node func, const tn_summary *summary) {
+    tn_ctx *cx = g->cx;
+    tn_nests whole = summary->stored.count ? tn_substituted_nests(cx, func, summary) : (tn_nests){0};
+    tn_node applies = tn_bool(cx, false);
+    tn_node together = whole.count ? tn_generate_attention(g, tn_normalise(cx, whole.at[0]), &applies) : NULL;
+    if (together)
+        together = TN_SEQ_OF(cx, tn_hoist_size_arithmetic(cx, tn_simplify(cx, together)),
+                             generate_each(g, (tn_nodes){0}, whole.at + 1, whole.count - 1));
+    if (tn_is_int(applies, 1)) return together;
+    tn_node apart = generate_each(g, summary->stored, summary->nests.at, summary->nests.count);
+    return together ? tn_if(cx, applies, together, apart) : apart;
+}
+
 static tn_generator start_generator(tn_ctx *cx, const tn_summary *summary, const bool *constant,
                                     const tn_target *target) {
     tn_generator g = {.target = target, .cx = cx};
@@ -64,7 +85,7 @@ static tn_operand packed_operand(tn_generator *g, tn_node func, const tn_summary
         take_param(cx, &parts, tn_func_params(func)->at[i], summary->flat.at[i]);
     }
     take_param(cx, &parts, pack.buffer, pack.buffer);
-    
+
     operand.packer = finish_function(cx, tn_format(cx, "pack_%s", func->name), &parts, tn_list(cx, NULL, 0), pack.code);
     return operand;
 }
@@ -85,9 +106,9 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
         return plan;
     }
     tn_generator g = start_generator(cx, &summary, constant, target);
-    tn_node code = tn_seq(cx, NULL, 0), flops = tn_int(cx, 0), bytes = flops;
+    tn_node code = generate_function(&g, func, &summary), flops = tn_int(cx, 0), bytes = flops;
     TN_EACH (nest, summary.nests) {
-        code = TN_SEQ_OF(cx, code, tn_generate(&g, *nest));
+
         flops = tn_add(cx, flops, tn_nest_flops(cx, *nest));
         bytes = tn_add(cx, bytes, tn_nest_bytes(cx, *nest));
     }
@@ -113,17 +134,22 @@ void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, bool re
     int rank = tn_rank(params->at[params->count - 1]);
     for (int i = 0; i < rank; i++) order[i] = i;
     tn_summary summary;
-    if (!tn_summarise(cx, func, &summary) || summary.nests.count != 1 || summary.nests.at[0].axes.count != rank) return;
+    if (!tn_summarise(cx, func, &summary) || !summary.nests.count) return;
     tn_generator g = start_generator(cx, &summary, constant, NULL);
-    tn_nest nest = summary.nests.at[0];
+    tn_nests whole = summary.stored.count ? tn_substituted_nests(cx, func, &summary) : summary.nests;
+    if (whole.count != 1 || whole.at[0].axes.count != rank) return;
+    tn_node guide = summary.stored.count && !returned ? tn_attention_guide(&g, whole.at[0]) : NULL;
+    tn_nest nest = guide ? whole.at[0] : summary.nests.at[summary.nests.count - 1];
     if (returned && !tn_collect(cx, nest.value, TN_REDUCE).count) return;
-    tn_node column = tn_contraction_column(&g, nest, returned), guide = tn_dominant_load(cx, nest.value, nest.axes);
+    tn_node column = guide ? NULL : tn_contraction_column(&g, nest, returned),
+            load = tn_dominant_load(cx, nest.value, nest.axes);
+    if (!guide && load) guide = load->at[1];
     tn_nodes sorted = {0};
     TN_EACH (axis, nest.axes)
         if (*axis != column) TN_PUSH(cx, sorted, *axis);
     if (column)
         TN_PUSH(cx, sorted, column);
     else if (guide)
-        tn_sort_axes(cx, sorted, guide->at[1]);
+        tn_sort_axes(cx, sorted, guide);
     for (int i = 0; i < rank; i++) order[i] = tn_position(nest.axes.at, rank, sorted.at[i]);
 }

@@ -6,11 +6,21 @@ typedef struct {
     tn_map flat;        /* parameter -> its flat view */
     tn_map temporaries; /* allocated buffer -> itself */
     tn_map formulas;    /* temporary -> the tn_nest that defines it, with one axis for each of its own */
+    tn_map read;        /* the flat buffers that have been loaded from */
+    tn_nodes reducing;  /* the axes that the block at hand reduces */
+    bool multiplies;    /* whether it sums products */
+    tn_node repeated;   /* the first temporary whose reductions it would repeat */
     bool failed;
 } reader;
 
 static tn_node flat_position(tn_ctx *cx, tn_node buffer, const tn_node *indices) {
     return tn_simplify(cx, tn_flat_index(cx, buffer->type, indices));
+}
+
+static bool would_repeat(const reader *r, tn_node value) {
+    tn_nodes inner = tn_collect(r->cx, value, TN_REDUCE);
+    return inner.count &&
+           (r->multiplies || tn_axes_in(r->cx, r->reducing, tn_list(r->cx, inner.at, inner.count), true).count);
 }
 
 static tn_node resolve_load(tn_rewriter *rewriter, tn_node node) {
@@ -22,9 +32,14 @@ static tn_node resolve_load(tn_rewriter *rewriter, tn_node node) {
     tn_node buffer = tn_buffer_of(node), indices[TN_MAX_RANK];
     for (int i = 0; i < tn_rank(buffer); i++) indices[i] = tn_simplify(cx, tn_cast(cx, TN_I64, node->at[i + 1]));
     const tn_nest *formula = tn_map_get(&r->formulas, buffer);
-    if (formula) return tn_substitute(cx, formula->value, formula->axes.at, indices, formula->axes.count);
+    if (formula) {
+        tn_node value = tn_substitute(cx, formula->value, formula->axes.at, indices, formula->axes.count);
+        if (!r->repeated && would_repeat(r, value)) r->repeated = buffer;
+        return value;
+    }
     tn_node flat = tn_map_get(&r->flat, buffer), position = flat_position(cx, buffer, indices);
     r->failed = r->failed || !flat;
+    if (flat) tn_map_put(cx, &r->read, flat, flat);
     return flat ? tn_load(cx, flat, &position) : node;
 }
 
@@ -78,8 +93,10 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     tn_node value =
         reducing.count || parts->at[0] ? as_reduction(cx, parts->at[0], store, reducing) : tn_value_of(store);
     if (!value || tn_contains(cx, value, buffer)) return false;
+    r->reducing = reducing;
+    r->multiplies = value->kind == TN_REDUCE && tn_reduce_value(value)->kind == TN_MUL;
     nest->value = tn_simplify(cx, tn_rewrite(cx, value, resolve_load, r));
-    if (tn_map_get(&r->temporaries, buffer)) {
+    if (tn_map_get(&r->temporaries, buffer) && !tn_map_get(&r->flat, buffer)) {
         if (tn_rank(buffer) != nest->axes.count) return false;
         for (int i = 0; i < nest->axes.count; i++)
             if (store->at[i + 2] != nest->axes.at[i]) return false;
@@ -87,7 +104,8 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     } else {
         nest->buffer = tn_map_get(&r->flat, buffer);
         nest->index = flat_position(cx, buffer, store->at + 2);
-        if (!nest->buffer || tn_collect(cx, nest->index, TN_LOAD).count) return false;
+        if (!nest->buffer || tn_map_get(&r->read, nest->buffer) || tn_collect(cx, nest->index, TN_LOAD).count)
+            return false;
         if (summary->nests.count && overwrites(cx, nest, &summary->nests.at[summary->nests.count - 1]))
             summary->nests.count--;
         TN_PUSH(cx, summary->nests, *nest);
@@ -95,39 +113,46 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     return !r->failed;
 }
 
-/* Substitution would repeat a whole reduction at each step of another. */
-static bool repeats_reduction(tn_ctx *cx, tn_node value) {
-    tn_nodes reductions = tn_collect(cx, value, TN_REDUCE);
-    TN_EACH (outer, reductions) {
-        tn_nodes inner = tn_collect(cx, tn_reduce_value(*outer), TN_REDUCE);
-        if (tn_axes_in(cx, tn_reduce_axes(cx, *outer), tn_list(cx, inner.at, inner.count), true).count) return true;
+static tn_node flat_view(tn_ctx *cx, tn_node buffer) {
+    tn_node count = tn_simplify(cx, tn_element_count(cx, buffer->type));
+    return tn_tensor_var(cx, buffer->name, tn_tensor_type(cx, buffer->dtype, &count, 1));
+}
+
+/* `summary` has its flat parameters. The temporaries in `stored` are not substituted. */
+static reader read_function(tn_ctx *cx, tn_node func, tn_nodes stored, tn_summary *summary) {
+    reader r = {.cx = cx};
+    *summary = (tn_summary){.flat = summary->flat};
+    for (int i = 0; i < summary->flat.count; i++)
+        tn_map_put(cx, &r.flat, tn_func_params(func)->at[i], summary->flat.at[i]);
+    TN_EACH (temporary, stored) {
+        TN_PUSH(cx, summary->stored, flat_view(cx, *temporary));
+        tn_map_put(cx, &r.flat, *temporary, tn_last(summary->stored));
     }
-    return false;
+    tn_node body = tn_func_body(func), statements = body->kind == TN_SEQ ? body : TN_LIST_OF(cx, body);
+    for (int i = 0; i < statements->count && !r.failed; i++) {
+        if (statements->at[i]->kind == TN_ALLOC)
+            tn_map_put(cx, &r.temporaries, tn_var_of(statements->at[i]), statements->at[i]);
+        else
+            r.failed = !read_nest(&r, statements->at[i], summary);
+    }
+    TN_EACH (nest, summary->nests)
+        r.failed = r.failed || (tn_position(summary->flat.at, summary->flat.count, nest->buffer) >= 0 &&
+                                tn_map_get(&r.read, nest->buffer));
+    return r;
 }
 
 bool tn_summarise(tn_ctx *cx, tn_node func, tn_summary *summary) {
-    reader r = {.cx = cx};
     *summary = (tn_summary){0};
-    TN_EACH (param, *tn_func_params(func)) {
-        tn_node flat = *param;
-        if (tn_is_tensor(flat)) {
-            tn_node count = tn_simplify(cx, tn_element_count(cx, flat->type));
-            flat = tn_tensor_var(cx, flat->name, tn_tensor_type(cx, flat->dtype, &count, 1));
-        }
-        tn_map_put(cx, &r.flat, *param, flat);
-        TN_PUSH(cx, summary->flat, flat);
+    TN_EACH (param, *tn_func_params(func))
+        TN_PUSH(cx, summary->flat, tn_is_tensor(*param) ? flat_view(cx, *param) : *param);
+    for (tn_nodes stored = {0};;) {
+        reader r = read_function(cx, func, stored, summary);
+        if (r.failed || !r.repeated) return !r.failed;
+        TN_PUSH(cx, stored, r.repeated);
     }
-    tn_node body = tn_func_body(func), statements = body->kind == TN_SEQ ? body : TN_LIST_OF(cx, body);
-    TN_EACH (statement, *statements) {
-        if ((*statement)->kind == TN_ALLOC)
-            tn_map_put(cx, &r.temporaries, tn_var_of(*statement), *statement);
-        else if (!read_nest(&r, *statement, summary))
-            return false;
-    }
-    TN_EACH (nest, summary->nests) {
-        if (repeats_reduction(cx, nest->value)) return false;
-        TN_EACH (writer, summary->nests)
-            if (tn_contains(cx, nest->value, writer->buffer)) return false;
-    }
-    return true;
+}
+
+tn_nests tn_substituted_nests(tn_ctx *cx, tn_node func, const tn_summary *summary) {
+    tn_summary whole = {.flat = summary->flat};
+    return read_function(cx, func, (tn_nodes){0}, &whole).failed ? (tn_nests){0} : whole.nests;
 }

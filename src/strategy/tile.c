@@ -9,6 +9,7 @@ enum {
     MAX_VECTORS = 8,
     TILE_OVERHEAD = 30,      /* cycles to start a tile and drain its last sums */
     SHORT_EPILOGUE = 12,     /* instructions */
+    EPILOGUE_VECTORS = 3,    /* taken together in a long one, to hide latencies */
     L2_BYTES_PER_CYCLE = 24, /* that a stream can count on */
     CACHE_LINE = 64,
     PAGE = 4096,
@@ -24,7 +25,8 @@ static double tile_cycles(const tn_target *target, tn_tile_shape shape, tn_tile_
     int sums = shape.rows * shape.vectors, loads = shape.rows + shape.vectors;
     double streaming = problem.right_in_l1 ? 0 : (double)shape.vectors * target->vector_bytes / L2_BYTES_PER_CYCLE;
     double arithmetic = sums * problem.inner.cost / target->fma_pipes, loading = (double)loads / target->load_pipes;
-    double step = fmax(fmax(arithmetic, (target->fma_latency + 1.0) / (problem.inner.round > 1 ? 1.5 : 1)), fmax(loading, streaming));
+    double step = fmax(fmax(arithmetic, (target->fma_latency + 1.0) / (problem.inner.round > 1 ? 1.5 : 1)),
+                       fmax(loading, streaming));
     /* A tile that is close to another limit stalls more often than one that is not. */
     step += 0.15 * loading + 0.03 * streaming;
     if (rows_in_one_set(shape.rows, problem.row_bytes) > SPARE_WAYS) step *= 1.2;
@@ -40,11 +42,13 @@ static int registers_needed(const tn_target *target, tn_inner_product inner, int
 
 tn_tile_shape tn_choose_tile(const tn_target *target, tn_tile_problem problem) {
     int64_t max_rows = tn_min64(tn_max64(problem.rows, 1), problem.evenly_spaced_rows ? MAX_ROWS : MAX_ROW_POINTERS);
-    
+
     tn_tile_shape best = {1, 1, problem.lanes};
     double fewest = INFINITY;
     for (int vectors = 1; vectors <= MAX_VECTORS; vectors++) {
-        for (int rows = 1; rows <= max_rows && registers_needed(target, problem.inner, rows, vectors) <= target->vector_registers;
+        if (problem.vectors && vectors != problem.vectors) continue;
+        for (int rows = 1;
+             rows <= max_rows && registers_needed(target, problem.inner, rows, vectors) <= target->vector_registers;
              rows++) {
             tn_tile_shape shape = {rows, vectors, problem.lanes};
             tn_tile_shape last = {(int)(problem.rows % rows), vectors, problem.lanes};
@@ -78,12 +82,20 @@ tn_tile tn_new_tile(tn_ctx *cx, tn_tile_shape shape, tn_dtype type) {
     return tn_retyped_tile(cx, &tile, type);
 }
 
-static tn_node across_row(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
+tn_node tn_across_row(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
     return tn_for(cx, TN_UNROLLED, tile->vector, tn_for(cx, TN_VECTORIZED, tile->lane, statement));
 }
 
+tn_node tn_new_line(tn_ctx *cx, const tn_tile *tile, const char *name, tn_node value, tn_nodes *code) {
+    tn_node load =
+        tn_read(cx, tn_flat_buffer(cx, name, value->dtype, tn_int(cx, tn_tile_width(tile->shape))), tile->column);
+    TN_PUSH(cx, *code, tn_alloc_buffer(cx, tn_buffer_of(load), TN_LOCAL));
+    TN_PUSH(cx, *code, tn_across_row(cx, tile, tn_set(cx, load, value)));
+    return load;
+}
+
 tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement) {
-    return tn_for(cx, TN_UNROLLED, tile->row, across_row(cx, tile, statement));
+    return tn_for(cx, TN_UNROLLED, tile->row, tn_across_row(cx, tile, statement));
 }
 
 tn_tile_prefetch tn_prefetch_span(tn_ctx *cx, tn_node first, tn_node steps, int64_t each, int unrolled,
@@ -108,10 +120,12 @@ tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node 
 }
 
 /* The tiles take the slab's rows in turn, each at a pace of one row every `tiles` steps. */
-tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step, const tn_tile_turn *turn) {
+tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step,
+                                           const tn_tile_turn *turn) {
     tn_node position = tn_var(cx, "position", TN_I64), scale = tn_int(cx, 1 << 16);
     tn_node pace = tn_ceil_div(cx, scale, tn_max(cx, turn->tiles, tn_int(cx, 1)));
-    tn_node row = tn_floor_div(cx, tn_mul(cx, tn_add(cx, tn_mul(cx, turn->number, step->extent), position), pace), scale);
+    tn_node row =
+        tn_floor_div(cx, tn_mul(cx, tn_add(cx, tn_mul(cx, turn->number, step->extent), position), pace), scale);
     tn_node index = tn_substitute(cx, source->at[1], (tn_node[]){step, tile->lane}, TN_NODES_OF(row, tn_int(cx, 0)));
     return (tn_tile_prefetch){position,
                               tn_for(cx, TN_UNROLLED, tile->vector, tn_prefetch(cx, tn_buffer_of(source), index))};
@@ -126,10 +140,11 @@ tn_node tn_tile_step(tn_ctx *cx, const tn_tile *tile, tn_node product, const tn_
     tn_node held[2], loads = NULL;
     for (int i = 0; i < count; i++) {
         held[i] = tn_read(cx, tile->held, tn_add(cx, tn_int(cx, i * tn_tile_width(tile->shape)), tile->column));
-        loads = TN_SEQ_OF(cx, loads, across_row(cx, tile, tn_set(cx, held[i], rights[i])));
+        loads = TN_SEQ_OF(cx, loads, tn_across_row(cx, tile, tn_set(cx, held[i], rights[i])));
     }
     product = tn_substitute(cx, product, rights, held, count);
-    return TN_SEQ_OF(cx, loads, tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, tn_accumulate(cx, TN_ADD, tile->sum, product))));
+    return TN_SEQ_OF(cx, loads,
+                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, tn_accumulate(cx, TN_ADD, tile->sum, product))));
 }
 
 tn_node tn_tile_sweep(tn_ctx *cx, tn_nodes steps, tn_node step, int unrolled, tn_tile_prefetch prefetch) {
@@ -157,7 +172,13 @@ tn_node tn_tile_epilogue(tn_ctx *cx, const tn_tile *tile, tn_node store, int64_t
     if (instructions <= SHORT_EPILOGUE) return tn_for_each_sum(cx, tile, store);
     /* A buffer that is indexed by a loop cannot live in registers, so the loop reads a copy. */
     tn_node copy = tn_tensor_var(cx, "finished", tile->sums->type), slot = tile->sum->at[1];
+    int together = 1;
+    while (together < tile->shape.rows &&
+           (tile->shape.rows % together || together * tile->shape.vectors < EPILOGUE_VECTORS))
+        together++;
+    tn_node within = tn_counter(cx, "row", together), group = tn_counter(cx, "rows", tile->shape.rows / together);
+    store = tn_substitute(cx, store, (tn_node[]){tile->sums, tile->row}, TN_NODES_OF(copy, tn_join(cx, group, within)));
     return TN_SEQ_OF(cx, tn_alloc_buffer(cx, copy, TN_LOCAL),
                      tn_for_each_sum(cx, tile, tn_assign(cx, copy, slot, tile->sum)),
-                     tn_for(cx, TN_SERIAL, tile->row, across_row(cx, tile, tn_replace(cx, store, tile->sums, copy))));
+                     tn_for(cx, TN_SERIAL, group, tn_for(cx, TN_UNROLLED, within, tn_across_row(cx, tile, store))));
 }

@@ -24,6 +24,7 @@ typedef struct {
     int lanes;
     tn_inner_product inner;
     bool right_in_l1;
+    int vectors; /* that the tile must have, or 0 for any */
 } tn_tile_problem;
 
 /* The shape that covers the problem in the fewest cycles. */
@@ -35,7 +36,7 @@ typedef struct {
     tn_node column;            /* vector * lanes + lane */
     tn_node sums;              /* the local buffer */
     tn_node sum;               /* its element at that place */
-tn_node held; /* the local buffer for a step's vectors of the right */
+    tn_node held;              /* the local buffer for a step's vectors of the right */
 } tn_tile;
 
 tn_tile tn_new_tile(tn_ctx *cx, tn_tile_shape shape, tn_dtype type);
@@ -45,6 +46,10 @@ tn_tile tn_retyped_tile(tn_ctx *cx, const tn_tile *tile, tn_dtype type);
 tn_node tn_start_tile(tn_ctx *cx, const tn_tile *tile, tn_node value);
 /* Adds `product` to each sum. Its one or two `rights` depend on the column alone, and are held in registers. */
 tn_node tn_tile_step(tn_ctx *cx, const tn_tile *tile, tn_node product, const tn_node *rights, int count);
+/* Runs a statement for every column. */
+tn_node tn_across_row(tn_ctx *cx, const tn_tile *tile, tn_node statement);
+/* Adds to `code` a local buffer that holds `value` for each column, and returns its load. */
+tn_node tn_new_line(tn_ctx *cx, const tn_tile *tile, const char *name, tn_node value, tn_nodes *code);
 /* Runs a statement for every sum, in registers. */
 tn_node tn_for_each_sum(tn_ctx *cx, const tn_tile *tile, tn_node statement);
 
@@ -70,7 +75,8 @@ tn_tile_prefetch tn_prefetch_next_slab(tn_ctx *cx, const tn_tile *tile, tn_node 
 
 /* The same for a slab that will be packed: `source` loads its element at `step`, which runs over the slab, and at the
  * tile's column. */
-tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step, const tn_tile_turn *turn);
+tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_node source, tn_node step,
+                                           const tn_tile_turn *turn);
 
 /* Runs `step` over `steps`. */
 tn_node tn_tile_sweep(tn_ctx *cx, tn_nodes steps, tn_node step, int unrolled, tn_tile_prefetch prefetch);
@@ -78,5 +84,6 @@ tn_node tn_tile_sweep(tn_ctx *cx, tn_nodes steps, tn_node step, int unrolled, tn
 /* Allocates the tile, and makes each sum that of `product` over `steps`. Its first operand may depend on the tile's
  * row, and its second on the column. */
 tn_node tn_tile_product(tn_ctx *cx, const tn_tile *tile, tn_nodes steps, tn_node product, tn_tile_prefetch prefetch);
-/* Runs `store`, which reads tile->sum, for every sum: in registers if it is short, and otherwise a row at a time. */
+/* Runs `store`, which reads tile->sum, for every sum: in registers if it is short, and otherwise a few rows at a time.
+ */
 tn_node tn_tile_epilogue(tn_ctx *cx, const tn_tile *tile, tn_node store, int64_t instructions);

@@ -80,6 +80,9 @@ const char *tn_llvm_address(tn_llvm_function *f, tn_node buffer, tn_dtype elemen
 const char *tn_llvm_load(tn_llvm_function *f, tn_node load);
 void tn_llvm_store(tn_llvm_function *f, tn_node store);
 
+/* interleave.c. Emits as many of the first statements as gain by being computed together, and returns how many. */
+int tn_llvm_interleave_stores(tn_llvm_function *f, const tn_node *statements, int available);
+
 /* stmt.c */
 void tn_llvm_stmt(tn_llvm_function *f, tn_node statement);
 /* Names `vars` as the function's parameters after %call, and returns the whole list. */

@@ -185,7 +185,11 @@ static void sequence(tn_llvm_function *f, tn_node statements) {
     for (int i = 0; i < statements->count; i++) {
         if (i && loads_into_local(f, statements->at[i]) && !loads_into_local(f, statements->at[i - 1]))
             tn_llvm_line(f, "call void asm sideeffect \"\", \"\"() nounwind memory(inaccessiblemem: readwrite)");
-        tn_llvm_stmt(f, statements->at[i]);
+        int together = tn_llvm_interleave_stores(f, statements->at + i, statements->count - i);
+        if (together)
+            i += together - 1;
+        else
+            tn_llvm_stmt(f, statements->at[i]);
     }
 }
 
