@@ -4,7 +4,7 @@ import multiprocessing
 import os
 import statistics
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,7 +18,6 @@ from numpy.typing import NDArray
 from bench.models import CACHE, Arrays, Model
 
 Run = Callable[[Arrays], Sequence[Any]]  # from the inputs to all the outputs
-ROUND_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -138,19 +137,19 @@ def _load(engine: str, job: Job) -> None:
     _engine = ENGINES[engine](job)
 
 
-def _start(inputs: Arrays) -> list[NDArray[Any]]:
+def _start(inputs: Arrays, seconds: float) -> list[NDArray[Any]]:
     global _run
     _run = partial(_engine, inputs)
     outputs = [np.array(output) for output in _run()]
-    _time_round()
+    _time_round(seconds)
     return outputs
 
 
-def _time_round() -> list[float]:
+def _time_round(seconds: float) -> list[float]:
     for _ in range(2):  # wakes the threads and refills the caches after the other engines' turns
         _run()
     times: list[float] = []
-    end = time.perf_counter() + ROUND_SECONDS
+    end = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < end:
         start = time.perf_counter()
         _run()
@@ -168,24 +167,42 @@ def _wait_until_idle() -> None:
         busy = time.process_time() - before > 0.002
 
 
-@contextmanager
-def racers(entrants: Mapping[str, tuple[str, Job]]) -> Iterator[Callable[[Arrays, int], dict[str, Result]]]:
-    """Loads each entrant, an engine with its job, once. Gives a function that races them on any inputs."""
-    spawn = multiprocessing.get_context("spawn")
-    with ExitStack() as stack:
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in entrants}
-        for name, worker in workers.items():
+class Track:
+    """A process for each entrant, which lasts from one race to the next."""
+
+    def __init__(self, workers: Mapping[str, ProcessPoolExecutor], round_seconds: float) -> None:
+        self.workers = workers
+        self.round_seconds = round_seconds
+
+    def load(self, entrants: Mapping[str, tuple[str, Job]]) -> None:
+        """Each is an engine with its job."""
+        for name, worker in self.workers.items():
             worker.submit(_load, *entrants[name]).result()
 
-        def race_on(inputs: Arrays, rounds: int) -> dict[str, Result]:
-            outputs = {name: worker.submit(_start, inputs).result() for name, worker in workers.items()}
-            times: dict[str, list[float]] = {name: [] for name in workers}
-            for _ in range(rounds):
-                for name, worker in workers.items():
-                    times[name] += worker.submit(_time_round).result()
-            return {name: Result(statistics.median(times[name]), outputs[name]) for name in workers}
+    def race(self, inputs: Arrays, rounds: int) -> dict[str, Result]:
+        outputs = {
+            name: worker.submit(_start, inputs, self.round_seconds).result() for name, worker in self.workers.items()
+        }
+        times: dict[str, list[float]] = {name: [] for name in self.workers}
+        for _ in range(rounds):
+            for name, worker in self.workers.items():
+                times[name] += worker.submit(_time_round, self.round_seconds).result()
+        return {name: Result(statistics.median(times[name]), outputs[name]) for name in self.workers}
 
-        yield race_on
+
+@contextmanager
+def track(names: Iterable[str], round_seconds: float = 0.25) -> Iterator[Track]:
+    spawn = multiprocessing.get_context("spawn")
+    with ExitStack() as stack:
+        yield Track({name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}, round_seconds)
+
+
+@contextmanager
+def racers(entrants: Mapping[str, tuple[str, Job]]) -> Iterator[Callable[[Arrays, int], dict[str, Result]]]:
+    """Loads each entrant once. Gives a function that races them on any inputs."""
+    with track(entrants) as processes:
+        processes.load(entrants)
+        yield processes.race
 
 
 def race(job: Job, rounds: int, engines: Sequence[str] = ONNX_ENGINES) -> dict[str, Result]:

@@ -2,6 +2,7 @@
 
 import math
 import random
+import statistics
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -14,11 +15,12 @@ from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
 from bench import command
-from bench.engines import Job, race
+from bench.engines import Job, track
 from bench.models import Arrays, relative_error
 from bench.table import Table
 
-CASES_PER_FAMILY = 4
+CASES_PER_FAMILY = 12
+ROUND_SECONDS = 0.04
 BOUND = 1e-4
 
 
@@ -163,15 +165,21 @@ def cases(families: list[str]) -> Iterator[Case]:
 def run(options: Namespace, folder: Path) -> bool:
     """Returns whether Tenon's outputs all agreed with ONNX Runtime's."""
     table = Table("Median ms; a ratio over 1 means that Tenon is faster", 72, "case", "Tenon", "ORT", "ratio", "error")
-    accurate = True
-    for case in cases(options.names):
-        model, inputs = case.build()
-        job = Job(folder / "operator.onnx", folder / "operator.so", inputs, options.threads)
-        onnx.save(model, job.onnx)
-        command.compile_seconds(job.onnx, job.library, options.target)
-        ours, theirs = race(job, options.rounds, ("Tenon", "ORT")).values()
-        error = relative_error(ours.output, theirs.output)
-        accurate &= error <= BOUND
-        times = (f"{result.seconds * 1e3:.3f}" for result in (ours, theirs))
-        table.row(case.label(), *times, f"{theirs.seconds / ours.seconds:.2f}", f"{error:.0e}")
+    accurate, ratios = True, []
+    with track(("Tenon", "ORT"), ROUND_SECONDS) as processes:
+        for case in cases(options.names):
+            model, inputs = case.build()
+            job = Job(folder / "operator.onnx", folder / "operator.so", inputs, options.threads)
+            onnx.save(model, job.onnx)
+            command.compile_seconds(job.onnx, job.library, options.target)
+            processes.load({engine: (engine, job) for engine in processes.workers})
+            ours, theirs = processes.race(inputs, options.rounds).values()
+            error = relative_error(ours.output, theirs.output)
+            accurate &= error <= BOUND
+            ratios.append(theirs.seconds / ours.seconds)
+            times = (f"{result.seconds * 1e3:.3f}" for result in (ours, theirs))
+            table.row(case.label(), *times, f"{ratios[-1]:.2f}", f"{error:.0e}")
+    slower = sum(ratio < 1 / 1.1 for ratio in ratios)
+    print(f"\n{len(ratios)} cases: geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}")
+    print(f"{slower} are more than 10% slower than ONNX Runtime")
     return accurate

@@ -19,15 +19,32 @@ static tn_node power_of_two(tn_formula *f, tn_node biased_exponent) {
     return tn_reinterpret(f->cx, TN_F32, tn_binary(f->cx, TN_SHIFT_LEFT, biased_exponent, tn_bits(f, 23)));
 }
 
+static const double exp_series[] = {0.00829028369, 0.0418980991, 0.166676376, 0.499991483, 0.999999707, 1};
+
 /* The e^r of e^x = 2^n * e^r. Adding `rounder`, which is 1.5 * 2^23 plus a bias, leaves n and that bias in the low bits
  * of `*biased`. */
 static tn_node exp_fraction(tn_formula *f, tn_node x, double rounder, tn_node *biased) {
-    static const double series[] = {0.00829028369, 0.0418980991, 0.166676376, 0.499991483, 0.999999707, 1};
     tn_node rounded = tn_named(f, "rounded", tn_multiply_add(f, x, real(f, M_LOG2E), real(f, rounder)));
     tn_node n = tn_named(f, "n", tn_sub(f->cx, rounded, real(f, rounder))),
             r = tn_named(f, "r", add_ln2_times(f, x, n, -1));
     *biased = tn_reinterpret(f->cx, TN_I32, rounded);
-    return TN_POLYNOMIAL(f, r, series);
+    return TN_POLYNOMIAL(f, r, exp_series);
+}
+
+/* For x from -127, which gives 0, up to 127. */
+static tn_node two_to_the(tn_formula *f, tn_node x) {
+    double series[TN_COUNT(exp_series)];
+    for (int i = 0; i < TN_COUNT(series); i++) series[i] = exp_series[i] * pow(M_LN2, TN_COUNT(series) - 1 - i);
+    tn_node rounder = real(f, 0x1.8p23 + 127), rounded = tn_named(f, "rounded", tn_add(f->cx, x, rounder));
+    tn_node r = tn_named(f, "r", tn_sub(f->cx, x, tn_sub(f->cx, rounded, rounder)));
+    return tn_mul(f->cx, TN_POLYNOMIAL(f, r, series), power_of_two(f, tn_reinterpret(f->cx, TN_I32, rounded)));
+}
+
+/* Beside the 1, what would be denormal does not count; and what overflows a little early has a denormal inverse. */
+tn_node tn_expand_logistic_divisor(tn_formula *f, const tn_node *operands) {
+    tn_node biased,
+        fraction = exp_fraction(f, tn_named(f, "x", clamp(f, operands[0], -80, 89)), 0x1.8p23 + 127, &biased);
+    return tn_multiply_add(f, fraction, power_of_two(f, biased), real(f, 1));
 }
 
 /* Scaling in two halves reaches denormals and infinity, and at the lower clamp a half is exactly 0, so masked attention
@@ -132,19 +149,18 @@ tn_node tn_expand_erf(tn_formula *f, const tn_node *operands) {
     return odd_rational(f, operands[0], 4.2, p, q, TN_COUNT(p));
 }
 
-/* The exponential of a polynomial: within 3e-7 of the true value, and 5e-4 relatively until it leaves the normal
+/* Two to the power of a polynomial: within 3e-7 of the true value, and 5e-4 relatively until it leaves the normal
  * floats. */
 tn_node tn_expand_erfc(tn_formula *f, const tn_node *operands) {
-    static const double logarithm[] = {-8.35940872e-10, 4.30227516e-08, -9.59334898e-07, 1.2111328e-05,
-                                       -9.44278581e-05, 0.000456203736, -0.00116938225,  -0.000564071699,
-                                       0.0197253991,    -0.103013501,   -0.636574984,    -1.12838185};
-    const double rounder = 0x1.8p23 + 127, underflow = 9.24; /* where the biased exponent has just reached 0 */
+    static const double logarithm[] = {-1.20600775e-09, 6.20687104e-08, -1.3840277e-06, 1.74729528e-05,
+                                       -0.000136230603, 0.000658162868, -0.00168706197, -0.000813783443,
+                                       0.0284577355,    -0.148617067,   -0.918383573,   -1.6279109};
+    const double underflow = 9.24; /* where the biased exponent has just reached 0 */
     tn_ctx *cx = f->cx;
     tn_node x = operands[0];
     tn_node size = tn_named(f, "size", tn_min(cx, TN_MATH_OF(cx, FABS, x), real(f, underflow)));
-    tn_node power = tn_named(f, "power", tn_mul(cx, TN_POLYNOMIAL(f, size, logarithm), size)), biased;
-    tn_node fraction = exp_fraction(f, power, rounder, &biased);
-    tn_node tail = tn_named(f, "tail", tn_mul(cx, fraction, power_of_two(f, biased)));
+    tn_node power = tn_named(f, "power", tn_mul(cx, TN_POLYNOMIAL(f, size, logarithm), size));
+    tn_node tail = tn_named(f, "tail", two_to_the(f, power));
     return tn_select(cx, tn_lt(cx, x, real(f, 0)), tn_sub(cx, real(f, 2), tail), tail);
 }
 

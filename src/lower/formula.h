@@ -31,5 +31,6 @@ typedef tn_node tn_expansion(tn_formula *f, const tn_node *operands);
 /* exponential.c */
 tn_expansion tn_expand_exp, tn_expand_expm1, tn_expand_log, tn_expand_log1p, tn_expand_pow, tn_expand_erf,
     tn_expand_erfc, tn_expand_tanh;
+tn_expansion tn_expand_logistic_divisor; /* 1 + exp(x), only to divide by */
 /* trigonometric.c */
 tn_expansion tn_expand_sin, tn_expand_cos, tn_expand_asin, tn_expand_acos, tn_expand_atan;

@@ -37,10 +37,20 @@ static tn_expansion *const expansions[TN_MATH_COUNT] = {
     [TN_MATH_ATAN] = tn_expand_atan,
 };
 
+static bool is_logistic_divisor(tn_ctx *cx, tn_node node) {
+    if (node->kind != TN_ADD || node->dtype.bits != 32 || node->at[1] != tn_number(cx, node->dtype, 1)) return false;
+    return node->at[0]->kind == TN_MATH && node->at[0]->imm.i == TN_MATH_EXP;
+}
+
 static tn_node expand(tn_rewriter *rewriter, tn_node node) {
+    tn_formula f = {.cx = rewriter->cx, .has_fma = *(const bool *)rewriter->state, .type = node->dtype};
+    if (node->kind == TN_DIV && is_logistic_divisor(f.cx, node->at[1])) {
+        tn_node x = tn_named(&f, "x", tn_rewrite_node(rewriter, node->at[1]->at[0]->at[0]));
+        tn_node divisor = tn_close_formula(&f, tn_expand_logistic_divisor(&f, &x));
+        return tn_div(f.cx, tn_rewrite_node(rewriter, node->at[0]), divisor);
+    }
     node = tn_rewrite_children(rewriter, node);
     if (node->kind != TN_MATH) return node;
-    tn_formula f = {.cx = rewriter->cx, .has_fma = *(const bool *)rewriter->state, .type = node->dtype};
     if (node->imm.i == TN_MATH_FMA) return tn_multiply_add(&f, node->at[0], node->at[1], node->at[2]);
     if (node->dtype.bits != 32 || !expansions[node->imm.i]) return node;
     tn_node operands[2];

@@ -24,6 +24,8 @@ typedef struct {
 } tn_scaled_form;
 
 static inline int64_t tn_block_steps(const tn_scaled_form *form) { return form->words * form->per_word; }
+/* Floats that share no multiplication are only laid out: their units are 1, and are not stored. */
+static inline bool tn_has_units(const tn_scaled_form *form) { return form->per_word > 1 || form->pairs; }
 static inline tn_dtype tn_word_type(const tn_scaled_form *form) { return form->per_word == 1 ? TN_F32 : TN_I32; }
 
 typedef struct {

@@ -50,7 +50,8 @@ static tn_node line_at(const scaler *s, int64_t first, tn_node offset) {
 static void write_words(scaler *s) {
     tn_ctx *cx = s->cx;
     const tn_scaled_form *form = s->form;
-    tn_node word = tn_counter(cx, "word", form->words), inverse = new_line(s, "inverses", TN_F32), values[4], grow = NULL;
+    tn_node word = tn_counter(cx, "word", form->words), inverse = new_line(s, "inverses", TN_F32), values[4],
+            grow = NULL;
     tn_block_sizes sizes = {new_line(s, "peaks", TN_I32), NULL};
     sizes.squares = new_line(s, "squares", TN_F32);
     for (int part = 0; part < form->per_word; part++) {
@@ -71,11 +72,14 @@ static void sum_corrections(scaler *s) {
     tn_ctx *cx = s->cx;
     const tn_scaled_form *form = s->form;
     bool bytes = form->inner.kind == TN_DOT_QUADS;
-    tn_node word = tn_counter(cx, "word", bytes ? form->words : form->pairs), sum = new_line(s, "products", tn_word_type(form));
-    tn_node other = bytes ? tn_number(cx, TN_I32, (int32_t)0x80808080) : line_at(s, TN_FIRST_WORD_LINE + form->pairs, word);
+    tn_node word = tn_counter(cx, "word", bytes ? form->words : form->pairs),
+            sum = new_line(s, "products", tn_word_type(form));
+    tn_node other =
+        bytes ? tn_number(cx, TN_I32, (int32_t)0x80808080) : line_at(s, TN_FIRST_WORD_LINE + form->pairs, word);
     tn_node product = tn_binary(cx, form->inner.kind, other, line_at(s, TN_FIRST_WORD_LINE, word));
     TN_PUSH(cx, s->code, across(s, tn_set(cx, sum, tn_number(cx, sum->dtype, 0))));
-    TN_PUSH(cx, s->code, tn_for(cx, TN_SERIAL, word, across(s, tn_set(cx, sum, tn_accumulate(cx, TN_ADD, sum, product)))));
+    TN_PUSH(cx, s->code,
+            tn_for(cx, TN_SERIAL, word, across(s, tn_set(cx, sum, tn_accumulate(cx, TN_ADD, sum, product)))));
     TN_PUSH(cx, s->code, across(s, tn_set(cx, line_at(s, TN_CORRECTIONS_LINE, NULL), sum)));
 }
 
@@ -83,8 +87,14 @@ tn_node tn_scale_staged_panel(tn_ctx *cx, const tn_scaled_form *form, tn_scaled_
     scaler s = {cx, form, panel, staged, .block = tn_index_var(cx, "block", form->blocks)};
     s.vector = tn_counter(cx, "vector", panel.width / form->lanes);
     s.lane = tn_counter(cx, "lane", form->lanes);
-    write_words(&s);
-    sum_corrections(&s);
+    if (tn_has_units(form)) {
+        write_words(&s);
+        sum_corrections(&s);
+    } else {
+        tn_node word = tn_counter(cx, "word", form->words);
+        tn_node copy = tn_set(cx, line_at(&s, TN_FIRST_WORD_LINE, word), element(&s, word, 0));
+        TN_PUSH(cx, s.code, tn_for(cx, TN_SERIAL, word, across(&s, copy)));
+    }
     return tn_for(cx, TN_SERIAL, s.block, tn_seq(cx, s.code.at, s.code.count));
 }
 
@@ -101,9 +111,11 @@ tn_scaled_panel tn_pack_scaled_panels(tn_generator *g, const tn_scaled_form *for
                                       tn_node number, tn_nodes steps, tn_node column, tn_node value) {
     tn_ctx *cx = g->cx;
     tn_node size = tn_scaled_panel_size(cx, form, width);
-    tn_scaled_panel panel = {tn_flat_buffer(cx, "packed", tn_word_type(form), tn_mul(cx, tn_point_count(cx, axes), size)),
-                             tn_mul(cx, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), size), width};
-    tn_node one = tn_scale_panel(&(tn_generator){.target = g->target, .cx = cx}, form, panel, number, steps, column, value);
+    tn_scaled_panel panel = {
+        tn_flat_buffer(cx, "packed", tn_word_type(form), tn_mul(cx, tn_point_count(cx, axes), size)),
+        tn_mul(cx, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), size), width};
+    tn_node one =
+        tn_scale_panel(&(tn_generator){.target = g->target, .cx = cx}, form, panel, number, steps, column, value);
     TN_PUSH(cx, g->packs, (tn_packing){panel.buffer, tn_simplify(cx, tn_spread(cx, axes, size, NULL, one))});
     return panel;
 }

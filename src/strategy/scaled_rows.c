@@ -26,9 +26,10 @@ tn_scaled_rows tn_new_scaled_rows(tn_ctx *cx, const tn_scaled_form *form, tn_nod
                                   tn_nodes *statements) {
     capacity = tn_simplify(cx, tn_add(cx, capacity, tn_int(cx, form->lanes)));
     tn_node entries = tn_mul(cx, form->blocks, capacity);
-    tn_scaled_rows rows = {tn_flat_buffer(cx, "words", tn_word_type(form), tn_mul(cx, entries, tn_int(cx, line_words(form)))),
-                           tn_flat_buffer(cx, "units", TN_F32, entries),
-                           form->pairs ? tn_flat_buffer(cx, "corrections", tn_word_type(form), entries) : NULL, capacity};
+    tn_scaled_rows rows = {
+        tn_flat_buffer(cx, "words", tn_word_type(form), tn_mul(cx, entries, tn_int(cx, line_words(form)))),
+        tn_flat_buffer(cx, "units", TN_F32, entries),
+        form->pairs ? tn_flat_buffer(cx, "corrections", tn_word_type(form), entries) : NULL, capacity};
     TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.words, scope));
     TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.units, scope));
     if (rows.corrections) TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.corrections, scope));
@@ -72,7 +73,8 @@ static tn_node along_chains(const scaler *s, tn_node position, tn_node chain, tn
 
 static tn_node join_chains(const scaler *s, tn_kind combine, tn_node target, tn_node chain, tn_node partial) {
     tn_node all = tn_replace(s->cx, partial, chain, tn_int(s->cx, 0));
-    for (int i = 1; i < CHAINS; i++) all = tn_binary(s->cx, combine, all, tn_replace(s->cx, partial, chain, tn_int(s->cx, i)));
+    for (int i = 1; i < CHAINS; i++)
+        all = tn_binary(s->cx, combine, all, tn_replace(s->cx, partial, chain, tn_int(s->cx, i)));
     return in_lanes(s, tn_set(s->cx, target, all));
 }
 
@@ -119,7 +121,8 @@ static tn_node own_entry(const scaler *s, tn_node buffer) {
 static void write_words(const scaler *s, tn_block_sizes sizes, tn_nodes *code) {
     tn_ctx *cx = s->cx;
     tn_node only = tn_counter(cx, "only", 1), word = padded_counter(s, "word", s->form->words), values[4];
-    tn_node inverses = tn_buffer_of(new_vectors(s, "inverses", TN_F32, only, code)), unit = own_entry(s, s->rows->units);
+    tn_node inverses = tn_buffer_of(new_vectors(s, "inverses", TN_F32, only, code)),
+            unit = own_entry(s, s->rows->units);
     TN_PUSH(cx, *code, in_lanes(s, tn_set(cx, unit, tn_block_unit(cx, s->form, sizes))));
     TN_PUSH(cx, *code, in_lanes(s, tn_assign(cx, inverses, s->lane, tn_inverse_unit(cx, unit))));
     for (int part = 0; part < s->form->per_word; part++)
@@ -138,8 +141,9 @@ static void sum_corrections(const scaler *s, tn_nodes *code) {
     tn_nodes body = {0};
     tn_node all = new_vectors(s, "products", tn_word_type(form), s->member, code);
     tn_node own = new_vectors(s, "product", tn_word_type(form), chain, &body);
-    tn_node product = tn_binary(cx, form->inner.kind, zero_unless_below(cx, word, form->pairs, own_word(s, word)),
-                                zero_unless_below(cx, word, form->pairs, own_word(s, tn_add(cx, word, tn_int(cx, form->pairs)))));
+    tn_node product =
+        tn_binary(cx, form->inner.kind, zero_unless_below(cx, word, form->pairs, own_word(s, word)),
+                  zero_unless_below(cx, word, form->pairs, own_word(s, tn_add(cx, word, tn_int(cx, form->pairs)))));
     TN_PUSH(cx, body, along_chains(s, word, chain, tn_set(cx, own, tn_accumulate(cx, TN_ADD, own, product))));
     TN_PUSH(cx, body, join_chains(s, TN_ADD, all, chain, own));
     TN_PUSH(cx, *code, for_each_member(s, tn_seq(cx, body.at, body.count)));
@@ -162,17 +166,21 @@ double tn_staging_cycles(tn_generator *g, tn_nodes steps, tn_node value) {
 }
 
 /* Whole vectors are written, in order, so what spills past the end of a run is covered by the next. */
-static tn_node stage_row(const scaler *s, tn_node staged, tn_node start, tn_node length, tn_nodes steps, tn_node value) {
+static tn_node stage_row(const scaler *s, tn_node staged, tn_node start, tn_node length, tn_nodes steps,
+                         tn_node value) {
     tn_ctx *cx = s->cx;
-    tn_node run = tn_last(steps), lanes = s->lane->extent, total = tn_point_count(cx, steps), zero = tn_number(cx, TN_F32, 0);
+    tn_node run = tn_last(steps), lanes = s->lane->extent, total = tn_point_count(cx, steps),
+            zero = tn_number(cx, TN_F32, 0);
     tn_node whole = tn_index_var(cx, "vector", tn_simplify(cx, tn_floor_div(cx, run->extent, lanes)));
     tn_node last = tn_add(cx, tn_mul(cx, whole->extent, lanes), s->lane);
     tn_node copy = tn_assign(cx, staged, tn_add(cx, start, tn_flat_index(cx, tn_space_of(cx, steps), steps.at)), value);
-    tn_node ragged = tn_with_child(cx, tn_replace(cx, copy, run, last), 1,
-                                   tn_if_then_else(cx, tn_lt(cx, last, run->extent), tn_replace(cx, value, run, last), zero));
+    tn_node ragged =
+        tn_with_child(cx, tn_replace(cx, copy, run, last), 1,
+                      tn_if_then_else(cx, tn_lt(cx, last, run->extent), tn_replace(cx, value, run, last), zero));
     tn_loop_kind kind = whole->extent->kind == TN_INT && whole->extent->imm.i <= 8 ? TN_UNROLLED : TN_SERIAL;
-    tn_node one_run = TN_SEQ_OF(cx, tn_for(cx, kind, whole, in_lanes(s, tn_replace(cx, copy, run, tn_join(cx, whole, s->lane)))),
-                                tn_branch(cx, tn_lt(cx, tn_mul(cx, whole->extent, lanes), run->extent), in_lanes(s, ragged), NULL));
+    tn_node one_run =
+        TN_SEQ_OF(cx, tn_for(cx, kind, whole, in_lanes(s, tn_replace(cx, copy, run, tn_join(cx, whole, s->lane)))),
+                  tn_branch(cx, tn_lt(cx, tn_mul(cx, whole->extent, lanes), run->extent), in_lanes(s, ragged), NULL));
     tn_node padding = tn_index_var(cx, "padding", tn_simplify(cx, tn_ceil_div(cx, tn_sub(cx, length, total), lanes)));
     tn_node clear = tn_assign(cx, staged, tn_add(cx, tn_add(cx, start, total), tn_join(cx, padding, s->lane)), zero);
     steps.count--;
@@ -189,20 +197,23 @@ tn_node tn_scale_rows(tn_generator *g, const tn_scaled_form *form, const tn_scal
     s.member = tn_counter(cx, "member", form->lanes);
     s.lane = tn_counter(cx, "lane", form->lanes);
     s.step = padded_counter(&s, "step", tn_block_steps(form));
-    tn_node lanes = s.lane->extent, group = tn_index_var(cx, "group", tn_simplify(cx, tn_ceil_div(cx, row->extent, lanes)));
+    tn_node lanes = s.lane->extent,
+            group = tn_index_var(cx, "group", tn_simplify(cx, tn_ceil_div(cx, row->extent, lanes)));
     tn_node first = tn_mul(cx, group, lanes), current = tn_add(cx, first, s.member);
     s.members = tn_simplify(cx, tn_min(cx, lanes, tn_sub(cx, row->extent, first)));
     s.line = tn_replace(cx, place.line, row, current);
     s.first_slot = tn_replace(cx, place.slot, row, first);
     value = tn_replace(cx, value, row, current);
 
-    tn_node block_steps = tn_int(cx, tn_block_steps(form)), length = tn_simplify(cx, tn_mul(cx, form->blocks, block_steps));
+    tn_node block_steps = tn_int(cx, tn_block_steps(form)),
+            length = tn_simplify(cx, tn_mul(cx, form->blocks, block_steps));
     tn_node position = tn_add(cx, tn_mul(cx, s.block, block_steps), s.step), staging = NULL;
     if (lies_in_one_piece(cx, steps, value) && length == steps.at[0]->extent) {
         s.source = tn_replace(cx, value, steps.at[0], position);
     } else {
         tn_node stride = tn_mul(cx, tn_add(cx, tn_ceil_div(cx, length, lanes), tn_int(cx, 1)), lanes);
-        tn_node staged = tn_flat_buffer(cx, "staged", TN_F32, tn_mul(cx, stride, lanes)), start = tn_mul(cx, s.member, stride);
+        tn_node staged = tn_flat_buffer(cx, "staged", TN_F32, tn_mul(cx, stride, lanes)),
+                start = tn_mul(cx, s.member, stride);
         staging = TN_SEQ_OF(cx, tn_alloc_buffer(cx, staged, TN_TASK),
                             for_each_member(&s, stage_row(&s, staged, start, length, steps, value)));
         s.source = tn_read(cx, staged, tn_add(cx, start, position));
@@ -210,7 +221,12 @@ tn_node tn_scale_rows(tn_generator *g, const tn_scaled_form *form, const tn_scal
     s.source = zero_unless_below(cx, s.step, tn_block_steps(form), s.source);
 
     tn_nodes code = {0};
-    write_words(&s, measure(&s, &code), &code);
+    tn_node copy = tn_set(cx, own_word(&s, s.step), s.source);
+    if (tn_has_units(form))
+        write_words(&s, measure(&s, &code), &code);
+    else
+        TN_PUSH(cx, code, for_each_member(&s, along_chains(&s, s.step, tn_counter(cx, "only", 1), copy)));
     if (form->pairs) sum_corrections(&s, &code);
-    return tn_for(cx, TN_SERIAL, group, TN_SEQ_OF(cx, staging, tn_for(cx, TN_SERIAL, s.block, tn_seq(cx, code.at, code.count))));
+    return tn_for(cx, TN_SERIAL, group,
+                  TN_SEQ_OF(cx, staging, tn_for(cx, TN_SERIAL, s.block, tn_seq(cx, code.at, code.count))));
 }

@@ -99,13 +99,16 @@ static tn_node repair_if_inaccurate(const emitter *e) {
 
 tn_node tn_scaled_product(tn_ctx *cx, const tn_scaled_form *form, const tn_tile *tile, const tn_scaled_rows *rows,
                           tn_row_place place, tn_scaled_panel panel, tn_node block, const tn_tile_turn *turn) {
-    emitter e = {cx, form, tn_retyped_tile(cx, tile, tn_word_type(form)), rows, place, panel, block};
+    bool has_units = tn_has_units(form);
+    emitter e = {cx,    form, has_units ? tn_retyped_tile(cx, tile, tn_word_type(form)) : *tile, rows, place,
+                 panel, block};
     tn_node start = tn_number(cx, tn_word_type(form), 0);
+    if (!has_units) return TN_SEQ_OF(cx, tn_start_tile(cx, tile, start), sum_words(&e, turn));
     if (form->pairs || form->inner.kind == TN_DOT_QUADS)
         start = tn_sub(cx, start, right_line(&e, tn_int(cx, TN_CORRECTIONS_LINE)));
     if (form->pairs) start = tn_sub(cx, start, left_entry(&e, rows->corrections));
     tn_node sum = tn_mul(cx, tn_mul(cx, tn_cast(cx, TN_F32, e.tile.sum), right_unit(&e)), left_entry(&e, rows->units));
     return TN_SEQ_OF(cx, tn_start_tile(cx, &e.tile, start), sum_words(&e, turn),
-                     form->per_word == 1 && form->pairs ? repair_if_inaccurate(&e) : NULL,
-                     tn_alloc_buffer(cx, tile->sums, TN_LOCAL), tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, sum)));
+                     form->per_word == 1 ? repair_if_inaccurate(&e) : NULL, tn_alloc_buffer(cx, tile->sums, TN_LOCAL),
+                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, sum)));
 }

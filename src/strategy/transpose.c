@@ -1,10 +1,22 @@
-/* Transposes a square of elements in registers: each round interleaves the upper half's rows with the lower's. */
+/* Transposes a square of elements in registers. Shuffles are cheapest within 128 bits, so it first transposes each
+ * block of four by four, by interleaving, and then exchanges whole blocks. */
 #include "strategy/generator.h"
 
-static tn_node interleaving(tn_ctx *cx, int lanes, int half) {
+enum { BLOCK = 4 };
+
+static tn_node interleaved(tn_ctx *cx, const tn_node *rows, int row, int lanes) {
+    int side = (int)tn_min64(lanes, BLOCK), own = row % side;
     tn_nodes picks = {0};
-    for (int i = 0; i < lanes; i++) TN_PUSH(cx, picks, tn_int(cx, half * lanes / 2 + i / 2 + i % 2 * lanes));
-    return tn_list(cx, picks.at, lanes);
+    for (int i = 0; i < lanes; i++)
+        TN_PUSH(cx, picks, tn_int(cx, i - i % side + own % 2 * side / 2 + i % side / 2 + i % 2 * lanes));
+    return tn_shuffle(cx, rows[row - own + own / 2], rows[row - own + (own + side) / 2], tn_list(cx, picks.at, lanes));
+}
+
+static tn_node exchanged(tn_ctx *cx, const tn_node *rows, int row, int lanes, int apart) {
+    tn_nodes picks = {0};
+    for (int i = 0; i < lanes; i++)
+        TN_PUSH(cx, picks, tn_int(cx, (i & ~apart) + (row & apart) + (i & apart ? lanes : 0)));
+    return tn_shuffle(cx, rows[row & ~apart], rows[row | apart], tn_list(cx, picks.at, lanes));
 }
 
 tn_node tn_transpose_square(tn_ctx *cx, tn_node square, tn_node buffer, tn_node start, tn_node stride, int lanes) {
@@ -18,7 +30,7 @@ tn_node tn_transpose_square(tn_ctx *cx, tn_node square, tn_node buffer, tn_node 
             TN_PUSH(cx, statements, tn_bind(cx, held[i], rows[i]));
         }
         for (int i = 0; i < lanes; i++)
-            rows[i] = tn_shuffle(cx, held[i / 2], held[(i + lanes) / 2], interleaving(cx, lanes, i % 2));
+            rows[i] = done < BLOCK ? interleaved(cx, held, i, lanes) : exchanged(cx, held, i, lanes, done);
     }
     for (int i = 0; i < lanes; i++)
         TN_PUSH(cx, statements,

@@ -149,7 +149,11 @@ static const char *extremum(tn_llvm_function *f, tn_node e) {
     tn_node a = e->at[swap], b = e->at[!swap];
     tn_node chosen = tn_select(cx, least ? tn_lt(cx, a, b) : tn_lt(cx, b, a), a, b);
     bool is_number = uniform(a)->kind == TN_FLOAT && !isnan(uniform(a)->imm.f);
-    return tn_llvm_expr(f, is_number ? chosen : tn_select(cx, tn_ne(cx, a, a), a, chosen));
+    if (is_number) return tn_llvm_expr(f, chosen);
+    /* All ones is a NaN, and setting them is cheaper than choosing `a`. */
+    tn_dtype bits = tn_bits_type(e->dtype);
+    tn_node lost = tn_sub(cx, tn_number(cx, bits, 0), tn_cast(cx, bits, tn_ne(cx, a, a)));
+    return tn_llvm_expr(f, tn_reinterpret(cx, e->dtype, tn_or(cx, tn_reinterpret(cx, bits, chosen), lost)));
 }
 
 static const char *shift(tn_llvm_function *f, tn_node e) {
