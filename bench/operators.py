@@ -123,7 +123,7 @@ def gather(r: random.Random) -> Case:
 
 
 def resize(r: random.Random) -> Case:
-    scale = r.choice([0.5, 1.3, 2])
+    scale = r.choice([0.5, 1.25, 2])  # exact in binary, so that the engines round positions alike
     operands = [image(r, between(r, 3, 64)), None, np.array([1, 1, scale, scale], np.float32)]
     return Case("Resize", list(operands), {"mode": r.choice(["nearest", "linear"])})
 

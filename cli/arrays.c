@@ -1,20 +1,13 @@
 #include "cli/arrays.h"
 
-#include <inttypes.h>
-#include <math.h>
 #include <string.h>
 #include <zip.h>
 
 #include "cli/npy.h"
+#include "driver/arrays.h"
 #include "driver/request.h"
-#include "ir/scalar.h"
 
 enum { PREVIEW_COUNT = 8 };
-
-static const char *show_scalar(tn_ctx *cx, tn_dtype type, tn_scalar value) {
-    if (tn_is_float(type)) return tn_format(cx, "%g", value.f);
-    return tn_is_signed(type) ? tn_format(cx, "%" PRId64, value.i) : tn_format(cx, "%" PRIu64, (uint64_t)value.i);
-}
 
 const char *cli_preview(tn_ctx *cx, const tenon_tensor *tensor) {
     tn_text text = {0};
@@ -22,31 +15,9 @@ const char *cli_preview(tn_ctx *cx, const tenon_tensor *tensor) {
     tn_dtype type = tn_dtype_of(tensor);
     int64_t count = tn_tensor_count(tensor);
     for (int64_t i = 0; i < tn_min64(count, PREVIEW_COUNT); i++)
-        tn_append(cx, &text, " %s", show_scalar(cx, type, tn_scalar_read(type, tensor->data, i)));
+        tn_append(cx, &text, " %s", tn_show_scalar(cx, type, tn_scalar_read(type, tensor->data, i)));
     if (count > PREVIEW_COUNT) tn_append(cx, &text, " ...");
     return text.chars;
-}
-
-static bool survives(tn_dtype to, tn_scalar after, tn_dtype from, tn_scalar before) {
-    if (tn_is_float(to)) return isfinite(after.f) || !isfinite(before.f);
-    return after.i == before.i && (after.i >= 0 || tn_is_signed(to) == tn_is_signed(from));
-}
-
-/* NumPy makes float64 and int64 unless told otherwise, so those choices are forgiven. No other is. */
-static tenon_tensor convert(tn_ctx *cx, tenon_tensor array, const tenon_tensor_info *input) {
-    tn_dtype from = tn_dtype_of(&array), to = tn_declared_dtype(input);
-    if (tn_dtype_equal(from, to)) return array;
-    if (!(tn_dtype_equal(from, TN_F64) && tn_is_float(to)) && !(tn_is_integer(from) && tn_is_integer(to)))
-        tn_fail(cx, "input '%s' must be %s, not %s", input->name, tn_dtype_name(cx, to), tn_dtype_name(cx, from));
-    tenon_tensor converted = tn_new_tensor(cx, to, array.shape, array.ndim);
-    for (int64_t i = 0, count = tn_tensor_count(&array); i < count; i++) {
-        tn_scalar before = tn_scalar_read(from, array.data, i), after = tn_scalar_cast(to, from, before);
-        if (!survives(to, after, from, before))
-            tn_fail(cx, "input '%s' is %s, which cannot hold %s", input->name, tn_dtype_name(cx, to),
-                    show_scalar(cx, from, before));
-        tn_scalar_write(to, converted.data, i, after);
-    }
-    return converted;
 }
 
 static void discard_archive(void *resource) {
@@ -83,35 +54,38 @@ static tn_bytes read_member(tn_ctx *cx, zip_t *archive, const zip_stat_t *entry)
     return (tn_bytes){data, entry->size};
 }
 
-static void read_npz(tn_ctx *cx, const tenon_model_info *info, const char *path, tenon_tensor *inputs) {
+static cli_arrays read_npz(tn_ctx *cx, const char *path) {
     zip_t *archive = *open_archive(cx, path, ZIP_RDONLY);
+    cli_arrays arrays = {0};
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); i++) {
         cx->where = path;
         zip_stat_t entry;
         if (zip_stat_index(archive, i, 0, &entry) != 0) tn_fail(cx, "%s", zip_strerror(archive));
         size_t length = strlen(entry.name) - (tn_has_extension(entry.name, ".npy") ? strlen(".npy") : 0);
-        int input = tn_find_input(cx, info, tn_copy_string(cx, entry.name, length));
-        cx->where = tn_format(cx, "%s: array '%s'", path, info->inputs[input].name);
-        inputs[input] = cli_parse_npy(cx, read_member(cx, archive, &entry));
+        const char *name = tn_copy_string(cx, entry.name, length);
+        cx->where = tn_format(cx, "%s: array '%s'", path, name);
+        TN_PUSH(cx, arrays, (tenon_array){name, cli_parse_npy(cx, read_member(cx, archive, &entry))});
     }
+    return arrays;
+}
+
+cli_arrays cli_read_arrays(tn_ctx *cx, const char *path) {
+    cli_arrays arrays = {0};
+    if (tn_has_extension(path, ".npy")) {
+        tn_bytes file = tn_map_file(cx, path);
+        cx->where = path;
+        TN_PUSH(cx, arrays, (tenon_array){NULL, cli_parse_npy(cx, file)});
+    } else {
+        arrays = read_npz(cx, path);
+    }
+    cx->where = NULL;
+    return arrays;
 }
 
 tenon_tensor *cli_read_inputs(tn_ctx *cx, const tenon_model_info *info, const char *path) {
-    tenon_tensor *inputs = TN_NEW(cx, tenon_tensor, info->input_count);
-    if (tn_has_extension(path, ".npy")) {
-        if (info->input_count != 1)
-            tn_fail(cx, "'%s' holds one array, but the model has %d inputs; use .npz", path, info->input_count);
-        tn_bytes file = tn_map_file(cx, path);
-        cx->where = path;
-        inputs[0] = cli_parse_npy(cx, file);
-    } else {
-        read_npz(cx, info, path, inputs);
-    }
+    cli_arrays arrays = cli_read_arrays(cx, path);
     cx->where = path;
-    for (int i = 0; i < info->input_count; i++) {
-        if (!inputs[i].data) tn_fail(cx, "there is no array for input '%s'", info->inputs[i].name);
-        inputs[i] = convert(cx, inputs[i], &info->inputs[i]);
-    }
+    tenon_tensor *inputs = tn_arrange_inputs(cx, info, arrays.at, arrays.count);
     cx->where = NULL;
     return inputs;
 }

@@ -1,8 +1,11 @@
 /* A model's inputs and outputs as NumPy files: .npz by name, or .npy where there is only one. */
 #pragma once
 
-#include "base/context.h"
-#include "tenon/runtime.h"
+#include "base/containers.h"
+#include "tenon/compiler.h"
+
+typedef TN_ARRAY(tenon_array) cli_arrays;
+cli_arrays cli_read_arrays(tn_ctx *cx, const char *path);
 
 /* In the model's order and types. The model checks their shapes when it runs. */
 tenon_tensor *cli_read_inputs(tn_ctx *cx, const tenon_model_info *info, const char *path);

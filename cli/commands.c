@@ -85,5 +85,7 @@ void cli_verify(tn_ctx *cx, const cli_options *options) {
                                                  : tn_seeded_inputs(cx, info, request, TN_JUDGE_EXTENT);
     tn_verdict verdict = tn_judge(cx, module, &target, model, inputs, info->input_count);
     cli_print(cx, "%s", verdict.report);
-    if (!verdict.agree) tn_fail(cx, "compiled code and the interpreter disagree");
+    if (!verdict.agree)
+        tn_fail(cx, "compiled code and %s disagree",
+                target.precision == TN_PRECISION_F32 ? "the interpreter" : "that in f32");
 }

@@ -2,8 +2,10 @@
 #include <errno.h>
 #include <string.h>
 
+#include "cli/arrays.h"
 #include "cli/options.h"
 #include "cli/print.h"
+#include "driver/request.h"
 
 enum { SUCCESS, FAILURE, BAD_USAGE };
 
@@ -19,7 +21,14 @@ static void parse(tn_ctx *cx, void *arg) {
 }
 
 static void execute(tn_ctx *cx, void *arg) {
-    const cli_options *options = &((invocation *)arg)->options;
+    cli_options *options = &((invocation *)arg)->options;
+    if (options->calibrate) {
+        tn_protect_input(cx, options->calibrate, options->output ? options->output : "");
+        cli_arrays samples = cli_read_arrays(cx, options->calibrate);
+        if (!samples.count) tn_fail(cx, "'%s' holds no arrays", options->calibrate);
+        options->request.calibration = samples.at;
+        options->request.calibration_count = samples.count;
+    }
     options->command(cx, options);
     if (fflush(stdout) != 0 || ferror(stdout)) tn_fail(cx, "cannot write to standard output: %s", strerror(errno));
 }

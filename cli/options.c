@@ -20,15 +20,16 @@ static const char usage[] =
     "       tenon run     MODEL --inputs IN.npz [--output OUT.npz]\n"
     "       tenon bench   MODEL [--inputs IN.npz] [--profile] [--runs N] [--json]\n"
     "       tenon inspect MODEL [--json]          signature, operators, memory, and all that is unsupported\n"
-    "       tenon verify  MODEL [--inputs IN.npz] compiled code against the interpreter\n"
+    "       tenon verify  MODEL [--inputs IN.npz] compiled code against the interpreter; or what a precision costs\n"
     "\n"
     "MODEL is an ONNX file or TVMScript (.py). For run, bench and inspect it may be a compiled library (.so).\n"
     "\n"
-    "  --target NAME        native (the default), x86-64-v3 or x86-64-v4\n"
+    "  --target NAME        native (the default), x86-64-v3, x86-64-v4, znver5, ...\n"
     "  --dim NAME=N         fix a symbolic dimension; the others stay symbolic\n"
     "  --shape INPUT=AxBxC  fix an input's shape\n"
-    "  --precision f32      the only precision so far\n"
-    "  --strict             compute sums as the model writes them: no Winograd, no folded scales\n"
+    "  --precision NAME     of products: f32 (the default), fast (as TF32), f16, bf16 or int8\n"
+    "  --calibrate FILE     typical inputs (.npz or .npy), which make int8 more accurate\n"
+    "  --strict             compute sums as the model writes them: none rearranged, no folded scales\n"
     "  --inputs FILE        arrays named after the inputs (.npz), or the only input (.npy)\n"
     "  -o, --output FILE    the library; or the outputs, by name (.npz) or the only one (.npy)\n"
     "  --threads N          for run, bench and verify; the default is TENON_NUM_THREADS, or all cores\n"
@@ -45,6 +46,7 @@ static const struct option long_options[] = {
     {"dim", required_argument, NULL, 'd'},
     {"shape", required_argument, NULL, 's'},
     {"precision", required_argument, NULL, 'p'},
+    {"calibrate", required_argument, NULL, 'c'},
     {"output", required_argument, NULL, 'o'},
     {"emit", required_argument, NULL, 'e'},
     {"inputs", required_argument, NULL, 'i'},
@@ -65,8 +67,8 @@ typedef struct {
 } command;
 
 static const command commands[] = {
-    {"compile", cli_compile, "tdspSoe"}, {"run", cli_run, "tdspSoiT"},      {"bench", cli_bench, "tdspSiTrPj"},
-    {"inspect", cli_inspect, "tdspSj"},  {"verify", cli_verify, "tdspSiT"},
+    {"compile", cli_compile, "tdspcSoe"}, {"run", cli_run, "tdspcSoiT"},      {"bench", cli_bench, "tdspcSiTrPj"},
+    {"inspect", cli_inspect, "tdspcSj"},  {"verify", cli_verify, "tdspcSiT"},
 };
 
 static void show_help(tn_ctx *cx, const cli_options *options) {
@@ -136,7 +138,8 @@ static void check_array_path(tn_ctx *cx, const char *path) {
 
 static void check_combination(tn_ctx *cx, const cli_options *options) {
     const tenon_request *request = &options->request;
-    tn_requested_target(cx, request);
+    if (tn_requested_target(cx, request).precision != TN_PRECISION_INT8 && options->calibrate)
+        tn_fail(cx, "--calibrate is for --precision int8");
     if (options->command == cli_compile) {
         if (!options->output == !options->emit) tn_fail(cx, "compile takes one of -o LIBRARY.so and --emit STAGE");
         if (options->output) tn_check_library_path(cx, options->output);
@@ -175,6 +178,7 @@ cli_options cli_parse_options(tn_ctx *cx, int argc, char **argv) {
         case 'v': return (cli_options){.command = show_version};
         case 't': request->target = optarg; break;
         case 'p': request->precision = optarg; break;
+        case 'c': options.calibrate = optarg; break;
         case 'S': request->strict = true; break;
         case 'd': dims[request->dim_count++] = parse_dim(cx, optarg); break;
         case 's': shapes[request->shape_count++] = parse_shape(cx, optarg); break;

@@ -10,8 +10,8 @@ typedef void cli_command(tn_ctx *cx, const cli_options *options);
 struct cli_options {
     cli_command *command;
     tenon_request request;
-    const char *inputs, *output, *emit; /* NULL when not given */
-    int threads, runs;                  /* 0 when not given */
+    const char *inputs, *output, *emit, *calibrate; /* NULL when not given */
+    int threads, runs;                              /* 0 when not given */
     bool profile, json;
 };
 

@@ -21,18 +21,27 @@ typedef struct {
     int rank;
 } tenon_shape;
 
+typedef struct {
+    const char *name; /* of an input; NULL for the only one */
+    tenon_tensor tensor;
+} tenon_array;
+
 /* What to compile, and how. Zero is the default for every field, but one of `path` and `bytes` must be set. */
 typedef struct {
     const char *path;  /* TVMScript if it ends in .py, otherwise ONNX; with `bytes`, where to find external data */
     const void *bytes; /* a serialised ONNX ModelProto */
     size_t size;
     const char *target;    /* "native" by default */
-    const char *precision; /* "f32", the only one so far */
+    const char *precision; /* "f32" by default, "fast", "f16", "bf16" or "int8" */
     const tenon_dim *dims; /* symbolic dimensions to fix; the others stay symbolic */
     int dim_count;
     const tenon_shape *shapes; /* inputs whose whole shape to fix */
     int shape_count;
-    int strict; /* nonzero to keep sums as the model writes them: no Winograd, and no scales folded into weights */
+    int strict; /* nonzero to keep sums as the model writes them: none is rearranged, and no scale is folded into
+                   weights */
+    /* For "int8": typical values of each input. The first axis counts samples, and may be the input's own. */
+    const tenon_array *calibration;
+    int calibration_count;
 } tenon_request;
 
 typedef enum {
@@ -62,7 +71,8 @@ tenon_compiler_status tenon_inspect(const tenon_request *request, char **text);
 tenon_compiler_status tenon_signature(const tenon_model *model, char **text);
 /* Runs compiled code and the reference interpreter on `inputs`, or on seeded ones if that is NULL, and reports each
  * output's error. Floats must agree to a relative L2 error of 1e-4, with NaNs and infinities in the same places, and
- * integers exactly. On a mismatch the error names the first node that differs. */
+ * integers exactly. On a mismatch the error names the first node that differs.
+ * At another precision than "f32", it reports instead how far the outputs are from those at "f32". */
 tenon_compiler_status tenon_verify(const tenon_request *request, const tenon_tensor *inputs, int input_count,
                                    char **text);
 

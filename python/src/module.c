@@ -62,14 +62,34 @@ static PyObject *compile_request(py_state *state, const tenon_request *request) 
     return py_wrap_model(state, model);
 }
 
+/* `pairs` lists the calibration's names and arrays. */
+static PyObject *compile_calibrated(py_state *state, tenon_request *request, PyObject *pairs) {
+    if (pairs == Py_None) return compile_request(state, request);
+    int count = (int)PyList_Size(pairs), lent = 0;
+    py_loan *loans = PyMem_Calloc(count + 1, sizeof(py_loan) + sizeof(tenon_array));
+    if (!loans) return PyErr_NoMemory();
+    tenon_array *arrays = (tenon_array *)(loans + count);
+    for (PyObject *array; lent < count; lent++)
+        if (!PyArg_Parse(PyList_GetItem(pairs, lent), "(sO);calibrate maps names to arrays", &arrays[lent].name,
+                         &array) ||
+            !py_borrow(state, array, arrays[lent].name, &loans[lent], &arrays[lent].tensor))
+            break;
+    request->calibration = arrays;
+    request->calibration_count = count;
+    PyObject *model = lent == count ? compile_request(state, request) : NULL;
+    while (lent) py_give_back(&loans[--lent]);
+    PyMem_Free(loans);
+    return model;
+}
+
 static PyObject *compile(PyObject *module, PyObject *args) {
     tenon_request request = {0};
     int is_path;
     const char *source;
     Py_ssize_t size;
-    PyObject *dim_pairs, *shape_pairs;
-    if (!PyArg_ParseTuple(args, "y#psspO!O!:compile", &source, &size, &is_path, &request.target, &request.precision,
-                          &request.strict, &PyList_Type, &dim_pairs, &PyList_Type, &shape_pairs))
+    PyObject *dim_pairs, *shape_pairs, *calibration;
+    if (!PyArg_ParseTuple(args, "y#psspO!O!O:compile", &source, &size, &is_path, &request.target, &request.precision,
+                          &request.strict, &PyList_Type, &dim_pairs, &PyList_Type, &shape_pairs, &calibration))
         return NULL;
     request.path = is_path ? source : NULL;
     request.bytes = is_path ? NULL : source;
@@ -84,7 +104,7 @@ static PyObject *compile(PyObject *module, PyObject *args) {
     if (!dims || !shapes)
         PyErr_NoMemory();
     else if (read_sizes(dim_pairs, dims, shape_pairs, shapes))
-        model = compile_request(PyModule_GetState(module), &request);
+        model = compile_calibrated(PyModule_GetState(module), &request, calibration);
     PyMem_Free(dims);
     PyMem_Free(shapes);
     return model;

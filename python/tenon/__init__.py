@@ -51,12 +51,15 @@ def compile(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Sequence[int]] | None = None,
     precision: str = "f32",
+    calibrate: Mapping[str, object] | None = None,
     strict: bool = False,
     threads: int = 0,
 ) -> Model:
     """Compiles and loads a model: an ONNX or TVMScript (.py) file, an ONNX ModelProto, or a serialised one.
 
     `dims` fixes symbolic dimensions and `shapes` whole inputs; what neither fixes stays symbolic.
+    `precision` is that of products: "f32", "fast", "f16", "bf16" or "int8".
+    `calibrate` has typical values of each input for "int8", with samples along the first axis.
     `threads` is how many a call may use, and 0 means TENON_NUM_THREADS or all cores.
     """
     if isinstance(model, str | os.PathLike):
@@ -68,7 +71,10 @@ def compile(
     else:
         raise TypeError(f"the model must be a path, bytes or an ONNX ModelProto, not {type(model).__name__}")
     packed_shapes = [(name, array("q", list(shape)).tobytes()) for name, shape in (shapes or {}).items()]
-    compiled = _core.compile(source, is_path, target, precision, strict, list((dims or {}).items()), packed_shapes)
+    samples = None if calibrate is None else list(calibrate.items())
+    compiled = _core.compile(
+        source, is_path, target, precision, strict, list((dims or {}).items()), packed_shapes, samples
+    )
     compiled.threads = threads
     return compiled
 

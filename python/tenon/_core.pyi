@@ -58,6 +58,7 @@ def compile(
     strict: bool,
     dims: list[tuple[str, int]],
     shapes: list[tuple[str, bytes]],
+    calibration: list[tuple[str, object]] | None,
     /,
 ) -> Model: ...
 def load(path: bytes, /) -> Model: ...

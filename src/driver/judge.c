@@ -10,7 +10,7 @@
 #include "interp/interp.h"
 #include "ir/walk.h"
 
-static const double tolerance = 1e-4;
+static const double bound = 1e-4;
 
 typedef struct {
     bool agree;
@@ -19,7 +19,8 @@ typedef struct {
 
 static bool same_special(double a, double b) { return a == b || (isnan(a) && isnan(b)); }
 
-static comparison compare_floats(tn_ctx *cx, tn_dtype type, const void *found, const void *expected, int64_t count) {
+static comparison compare_floats(tn_ctx *cx, tn_dtype type, const void *found, const void *expected, int64_t count,
+                                 double tolerance) {
     long double difference = 0, norm = 0; /* squares of doubles overflow doubles */
     for (int64_t i = 0; i < count; i++) {
         long double a = tn_scalar_read(type, found, i).f, b = tn_scalar_read(type, expected, i).f;
@@ -50,8 +51,10 @@ static comparison compare(tn_ctx *cx, const tenon_tensor *found, tn_node expecte
     for (int axis = 0; same_type && axis < found->ndim; axis++)
         same_type = tn_is_int(tn_dim(expected, axis), found->shape[axis]);
     if (!same_type) return (comparison){false, "the interpreter gives another shape or type"};
-    return (tn_is_float(expected->dtype) ? compare_floats : compare_integers)(cx, expected->dtype, found->data,
-                                                                              expected->imm.p, tn_tensor_count(found));
+    int64_t count = tn_tensor_count(found);
+    return tn_is_float(expected->dtype)
+               ? compare_floats(cx, expected->dtype, found->data, expected->imm.p, count, bound)
+               : compare_integers(cx, expected->dtype, found->data, expected->imm.p, count);
 }
 
 static tn_node as_constant(tn_ctx *cx, const tenon_tensor *tensor) {
@@ -72,15 +75,7 @@ typedef struct {
 
 /* The module with only the first `length` statements of main, which returns `results`. */
 static tn_node cut_module(const trial *t, int length, tn_nodes results) {
-    tn_ctx *cx = t->cx;
-    tn_nodes attrs = {0}, names = {0};
-    for (int i = 0; i < results.count; i++) TN_PUSH(cx, names, tn_string(cx, tn_format(cx, "value%d", i)));
-    TN_PUSH(cx, attrs, tn_attr(cx, "output_names", tn_list(cx, names.at, names.count)));
-    TN_EACH (attr, *tn_func_attrs(t->main))
-        if ((*attr)->name != attrs.at[0]->name) TN_PUSH(cx, attrs, *attr);
-    tn_node cut = tn_graph_func(cx, "main", tn_func_params(t->main), tn_list(cx, attrs.at, attrs.count),
-                                tn_list(cx, tn_func_body(t->main)->at, length), tn_list(cx, results.at, results.count));
-    return tn_replace_main(cx, t->module, cut);
+    return tn_with_main_body(t->cx, t->module, tn_list(t->cx, tn_func_body(t->main)->at, length), results);
 }
 
 /* The tensors that some statements of a graph define. A branch or a loop counts as one node. */
@@ -140,19 +135,49 @@ static const char *name_first_difference(trial *t, comparison whole) {
     return tn_format(t->cx, "the first node that differs is '%s': %s\n", name, first.detail);
 }
 
+/* Rounding may change any integer, and any size that depends on data. Only a NaN or an infinity is a mismatch. */
+static comparison cost_of(tn_ctx *cx, const tenon_tensor *found, const tenon_tensor *exact) {
+    tn_dtype type = tn_dtype_of(found);
+    int64_t count = tn_tensor_count(found), changed = 0;
+    for (int axis = 0; axis < found->ndim; axis++)
+        if (found->shape[axis] != exact->shape[axis]) return (comparison){true, "another shape"};
+    if (tn_is_float(type)) return compare_floats(cx, type, found->data, exact->data, count, INFINITY);
+    for (int64_t i = 0; i < count; i++)
+        changed += tn_scalar_read(type, found->data, i).i != tn_scalar_read(type, exact->data, i).i;
+    return (comparison){true, tn_format(cx, "%" PRId64 " of %" PRId64 " elements change", changed, count)};
+}
+
+static bool report_cost(const trial *t, const tenon_tensor *outputs, const tenon_model_info *info, tn_text *report) {
+    tn_ctx *cx = t->cx;
+    tn_target exact_target = *t->target;
+    exact_target.precision = TN_PRECISION_F32;
+    const tenon_tensor *exact =
+        tn_run_model(cx, tn_load_module(cx, t->module, &exact_target), t->inputs, info->input_count);
+    bool agree = true;
+    for (int i = 0; i < info->output_count; i++) {
+        comparison cost = cost_of(cx, &outputs[i], &exact[i]);
+        tn_append(cx, report, "output '%s' against f32: %s\n", info->outputs[i].name, cost.detail);
+        agree = agree && cost.agree;
+    }
+    return agree;
+}
+
 tn_verdict tn_judge(tn_ctx *cx, tn_node module, const tn_target *target, tenon_model *model, const tenon_tensor *inputs,
                     int input_count) {
     /* Compiled code goes first, because it checks the inputs. */
     const tenon_tensor *outputs = tn_run_model(cx, model, inputs, input_count);
     trial t = {
         .cx = cx, .module = module, .main = tn_find_function(module, "main"), .target = target, .inputs = inputs};
-    for (int i = 0; i < input_count; i++) TN_PUSH(cx, t.constants, as_constant(cx, &inputs[i]));
-    tn_node expected = tn_interpret(cx, module, "main", t.constants.at, input_count);
-
     const tenon_model_info *info = tenon_info(model);
-    TN_ASSERT(cx, expected->count == info->output_count);
     tn_text report = {0};
     if (info->size_count) tn_append(cx, &report, "at %s\n", tn_describe_sizes(cx, info, inputs));
+    if (target->precision != TN_PRECISION_F32) {
+        bool agree = report_cost(&t, outputs, info, &report);
+        return (tn_verdict){agree, tn_text_chars(&report)};
+    }
+    for (int i = 0; i < input_count; i++) TN_PUSH(cx, t.constants, as_constant(cx, &inputs[i]));
+    tn_node expected = tn_interpret(cx, module, "main", t.constants.at, input_count);
+    TN_ASSERT(cx, expected->count == info->output_count);
     comparison whole = {.agree = true};
     for (int i = 0; i < info->output_count; i++) {
         comparison result = compare(cx, &outputs[i], expected->at[i]);

@@ -1,4 +1,4 @@
-/* Compiled code against the reference interpreter. */
+/* Compiled code against the reference interpreter; or, at a lower precision, against compiled code in float32. */
 #pragma once
 
 #include "driver/request.h"

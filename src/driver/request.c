@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "driver/calibrate.h"
 #include "driver/script_model.h"
 #include "link/link.h"
 #include "script/script.h"
@@ -25,8 +26,11 @@ static tn_precision precision_named(tn_ctx *cx, const char *name) {
     static const struct {
         const char *name;
         tn_precision precision;
-    } precisions[] = {{"f32", TN_PRECISION_F32}, {"fast", TN_PRECISION_FAST}, {"f16", TN_PRECISION_FAST},
-                      {"bf16", TN_PRECISION_BF16}, {"int8", TN_PRECISION_INT8}};
+    } precisions[] = {{"f32", TN_PRECISION_F32},
+                      {"fast", TN_PRECISION_FAST},
+                      {"f16", TN_PRECISION_FAST},
+                      {"bf16", TN_PRECISION_BF16},
+                      {"int8", TN_PRECISION_INT8}};
     for (int i = 0; i < TN_COUNT(precisions); i++)
         if (strcasecmp(name, precisions[i].name) == 0) return precisions[i].precision;
     tn_fail(cx, "there is no precision '%s'; the precisions are f32, fast, f16, bf16 and int8", name);
@@ -38,6 +42,8 @@ tn_target tn_requested_target(tn_ctx *cx, const tenon_request *request) {
     target.strict = request->strict;
     if (target.strict && target.precision != TN_PRECISION_F32)
         tn_fail(cx, "strict sums are float32, so they cannot have the precision '%s'", request->precision);
+    if (request->calibration && target.precision != TN_PRECISION_INT8)
+        tn_fail(cx, "calibration is for the precision int8");
     return target;
 }
 
@@ -70,9 +76,9 @@ tn_onnx_source tn_onnx_source_of(tn_ctx *cx, const tenon_request *request) {
 tn_node tn_import(tn_ctx *cx, const tenon_request *request) {
     tn_model_format format = tn_format_of(request);
     if (format == TN_FORMAT_LIBRARY) tn_fail(cx, "'%s' is already compiled; give the model itself", request->path);
-    if (format == TN_FORMAT_SCRIPT) return tn_import_script(cx, request->path);
     tn_onnx_source source = tn_onnx_source_of(cx, request);
-    return tn_import_onnx(cx, &source);
+    tn_node module = format == TN_FORMAT_SCRIPT ? tn_import_script(cx, request->path) : tn_import_onnx(cx, &source);
+    return request->calibration ? tn_calibrate(cx, module, request->calibration, request->calibration_count) : module;
 }
 
 /* For when nothing will run, so that sizes could only be ignored. */

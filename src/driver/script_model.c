@@ -55,3 +55,15 @@ tn_node tn_import_script(tn_ctx *cx, const char *path) {
     cx->where = NULL;
     return tn_replace_main(cx, module, main);
 }
+
+tn_node tn_with_main_body(tn_ctx *cx, tn_node module, tn_node body, tn_nodes results) {
+    tn_node main = tn_find_function(module, "main");
+    tn_nodes attrs = {0}, names = {0};
+    for (int i = 0; i < results.count; i++) TN_PUSH(cx, names, tn_string(cx, tn_format(cx, "value%d", i)));
+    TN_PUSH(cx, attrs, tn_attr(cx, "output_names", tn_list(cx, names.at, names.count)));
+    TN_EACH (attr, *tn_func_attrs(main))
+        if ((*attr)->name != attrs.at[0]->name) TN_PUSH(cx, attrs, *attr);
+    main = tn_graph_func(cx, "main", tn_func_params(main), tn_list(cx, attrs.at, attrs.count), body,
+                         tn_list(cx, results.at, results.count));
+    return tn_replace_main(cx, module, main);
+}

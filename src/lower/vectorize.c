@@ -31,13 +31,17 @@ static tn_node at_lane(const vectorizer *v, tn_node expr, int lane) {
 
 /* Whether the loop's own variable is all that varies in a sum of int64 indices. Loads are left out because data may
  * overflow, and because they need the mask. */
-static tn_node lane_stride(vectorizer *v, tn_node expr) {
-    if (!tn_dtype_equal(expr->dtype, TN_I64) || !tn_dtype_equal(v->lane->dtype, TN_I64)) return NULL;
-    if (tn_collect(v->cx, expr, TN_LOAD).count) return NULL;
+static bool is_plain_index(vectorizer *v, tn_node expr) {
+    if (!tn_dtype_equal(expr->dtype, TN_I64) || !tn_dtype_equal(v->lane->dtype, TN_I64)) return false;
+    if (tn_collect(v->cx, expr, TN_LOAD).count) return false;
     tn_nodes vars = v->widened->count ? tn_collect(v->cx, expr, TN_VAR) : (tn_nodes){0};
     TN_EACH (var, vars)
-        if (tn_map_get(v->widened, *var)) return NULL;
-    return tn_stride(v->cx, expr, v->lane);
+        if (tn_map_get(v->widened, *var)) return false;
+    return true;
+}
+
+static tn_node lane_stride(vectorizer *v, tn_node expr) {
+    return is_plain_index(v, expr) ? tn_stride(v->cx, expr, v->lane) : NULL;
 }
 
 /* The amount by which a < b or a <= b holds, if it moves by a small constant from lane to lane. */
@@ -90,10 +94,29 @@ static tn_node widen_index(tn_rewriter *rewriter, tn_node index) {
     return join_ramps(v, index, left, widen_index(rewriter, index->at[1]));
 }
 
+/* Where the lanes read from within one aligned vector, such as each its own group's element: that, shuffled. */
+static tn_node load_and_shuffle(vectorizer *v, tn_node load) {
+    tn_ctx *cx = v->cx;
+    tn_node index = load->at[1], lanes = tn_int(cx, v->lanes), zero = tn_int(cx, 0);
+    if (!is_plain_index(v, index) || !tn_prove_equal(cx, tn_floor_mod(cx, tn_dim(tn_buffer_of(load), 0), lanes), zero))
+        return NULL;
+    tn_node first = at_lane(v, index, 0), start = tn_simplify(cx, tn_sub(cx, first, tn_floor_mod(cx, first, lanes)));
+    tn_nodes picks = {0};
+    for (int lane = 0; lane < v->lanes; lane++) {
+        tn_node pick = tn_simplify(cx, tn_sub(cx, at_lane(v, index, lane), start));
+        if (pick->kind != TN_INT || pick->imm.i < 0 || pick->imm.i >= v->lanes) return NULL;
+        TN_PUSH(cx, picks, pick);
+    }
+    tn_node dense = tn_ramp(cx, start, tn_int(cx, 1), v->lanes), vector = tn_load(cx, tn_buffer_of(load), &dense);
+    return tn_shuffle(cx, vector, vector, tn_list(cx, picks.at, picks.count));
+}
+
 static tn_node widen_load(tn_rewriter *rewriter, tn_node load) {
     vectorizer *v = rewriter->state;
     tn_ctx *cx = v->cx;
     tn_node buffer = tn_buffer_of(load), index = widen_index(rewriter, load->at[1]);
+    tn_node shuffled = is_vector(index) && index->kind != TN_RAMP && !is_masked(v) ? load_and_shuffle(v, load) : NULL;
+    if (shuffled) return shuffled;
     if (!is_masked(v)) return tn_load(cx, buffer, &index);
     if (is_vector(index)) return tn_masked_load(cx, buffer, index, v->mask);
     tn_node inside = tn_and(cx, tn_le(cx, tn_int(cx, 0), index), tn_lt(cx, index, tn_dim(buffer, 0)));

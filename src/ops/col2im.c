@@ -44,12 +44,17 @@ static tn_node col2im_at(tn_ctx *cx, tn_node call, const tn_node *index) {
     tn_shape taps = {0};
     for (int i = 0; i < tn_rank(call) - 2; i++) {
         tn_window_axis axis = axis_of(cx, call, i);
-        tn_add_axis(cx, &taps, tn_index_var(cx, "tap", axis.size));
-        tn_node start = tn_sub(cx, tn_add(cx, index[2 + i], axis.before), tn_mul(cx, taps.at[i], axis.dilation));
-        tn_node place = tn_floor_div(cx, start, axis.stride), places = tn_window_places(cx, &axis);
-        tn_node inside = tn_and(cx, tn_le(cx, zero, start), tn_lt(cx, place, places));
-        covers = tn_and(cx, covers, tn_and(cx, inside, tn_eq(cx, tn_floor_mod(cx, start, axis.stride), zero)));
-        row = tn_add(cx, tn_mul(cx, row, axis.size), taps.at[i]);
+        /* Without dilation, only every stride-th tap can land on a pixel. */
+        bool skips = tn_is_int(axis.dilation, 1);
+        tn_node apart = skips ? axis.stride : tn_int(cx, 1), position = tn_add(cx, index[2 + i], axis.before);
+        tn_add_axis(cx, &taps, tn_index_var(cx, "tap", tn_simplify(cx, tn_ceil_div(cx, axis.size, apart))));
+        tn_node tap = tn_add(cx, tn_floor_mod(cx, position, apart), tn_mul(cx, taps.at[i], apart));
+        tn_node start = tn_sub(cx, position, tn_mul(cx, tap, axis.dilation)), places = tn_window_places(cx, &axis);
+        tn_node place =
+            skips ? tn_sub(cx, tn_floor_div(cx, position, apart), taps.at[i]) : tn_floor_div(cx, start, axis.stride);
+        tn_node lands = skips ? tn_lt(cx, tap, axis.size) : tn_eq(cx, tn_floor_mod(cx, start, axis.stride), zero);
+        covers = tn_and(cx, covers, tn_and(cx, lands, tn_and(cx, tn_le(cx, zero, place), tn_lt(cx, place, places))));
+        row = tn_add(cx, tn_mul(cx, row, axis.size), tap);
         block = tn_add(cx, tn_mul(cx, block, places), place);
     }
     tn_node share = tn_load(cx, call->at[0], (tn_node[]){index[0], row, block});

@@ -113,7 +113,11 @@ static tn_node by_overlapping(tn_graph *graph, tn_node call, tn_window window) {
     data = TN_EMIT(graph, reshape, data, TN_LIST_OF(cx, batch, groups, channels, places));
     weight = TN_EMIT(graph, reshape, weight, TN_LIST_OF(cx, groups, channels, tn_dim(weight, 1), taps));
     /* Output channels come after the taps, so that both kernels can have them in their lanes. */
-    tn_node products = TN_EMIT(graph, einsum, TN_LIST_OF(cx, data, weight), tn_string(cx, "ngcp,gcot->ngpto"));
+    tn_node outputs = tn_dim(weight, 2);
+    weight = TN_EMIT(graph, permute_dims, weight, TN_INTS(cx, 0, 1, 3, 2));
+    weight = TN_EMIT(graph, reshape, weight, TN_LIST_OF(cx, groups, channels, tn_mul(cx, taps, outputs)));
+    tn_node products = TN_EMIT(graph, einsum, TN_LIST_OF(cx, data, weight), tn_string(cx, "ngcp,gco->ngpo"));
+    products = TN_EMIT(graph, reshape, products, TN_LIST_OF(cx, batch, groups, places, taps, outputs));
     products = TN_EMIT(graph, permute_dims, products, TN_INTS(cx, 0, 1, 4, 3, 2));
     products = TN_EMIT(graph, reshape, products, TN_LIST_OF(cx, batch, tn_mul(cx, tn_dim(call, 1), taps), places));
     return TN_EMIT(graph, col2im, products, tn_list(cx, call->type->at + 2, window.count),

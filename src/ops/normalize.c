@@ -11,8 +11,10 @@ static tn_node infer_softmax(tn_graph *graph, tn_node call) {
 
 /* The weights that are 1 are summed apart, or they would round away the others, which are all that a near-certain
  * class's logarithm consists of. */
-static tn_node log_of_total(tn_graph *graph, tn_node weights, tn_node axes) {
-    tn_node keep = tn_bool(graph->cx, true), ones = TN_EMIT(graph, floor, weights);
+static tn_node log_of_total(tn_graph *graph, tn_node shifted, tn_node weights, tn_node axes) {
+    tn_node keep = tn_bool(graph->cx, true),
+            is_greatest = TN_EMIT(graph, equal, shifted, tn_number_like(graph->cx, shifted, 0));
+    tn_node ones = TN_EMIT(graph, astype, is_greatest, tn_string(graph->cx, tn_dtype_name(graph->cx, shifted->dtype)));
     tn_node rest = TN_EMIT(graph, sum, TN_EMIT(graph, subtract, weights, ones), axes, keep);
     tn_node ties = TN_EMIT(graph, subtract, TN_EMIT(graph, sum, ones, axes, keep), tn_number_like(graph->cx, ones, 1));
     return TN_EMIT(graph, log1p, TN_EMIT(graph, add, ties, rest));
@@ -23,7 +25,7 @@ static tn_node expand_softmax(tn_graph *graph, tn_node call) {
     tn_node shifted = TN_EMIT(graph, subtract, x, TN_EMIT(graph, max, x, axes, keep));
     tn_node weights = TN_EMIT(graph, exp, shifted);
     if (tn_op_of(call) == &tn_op_log_softmax)
-        return TN_EMIT(graph, subtract, shifted, log_of_total(graph, weights, axes));
+        return TN_EMIT(graph, subtract, shifted, log_of_total(graph, shifted, weights, axes));
     tn_node total = TN_EMIT(graph, sum, weights, axes, keep);
     return TN_EMIT(graph, multiply, weights, TN_EMIT(graph, reciprocal, total));
 }

@@ -103,14 +103,14 @@ static tn_node rewrite_function(tn_graph_rewriter *rewriter, tn_node func) {
     return tn_graph_finish(&rewriter->graph, func->name, tn_func_params(func), tn_func_attrs(func), results);
 }
 
-tn_node tn_rewrite_graph(tn_ctx *cx, tn_node func, tn_graph_rule *rule) {
-    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx}, .rule = rule}, func);
+tn_node tn_rewrite_graph(tn_ctx *cx, tn_node func, tn_graph_rule *rule, void *state) {
+    return rewrite_function(&(tn_graph_rewriter){.graph = {.cx = cx}, .rule = rule, .state = state}, func);
 }
 
 tn_node tn_rewrite_graphs(tn_ctx *cx, tn_node module, tn_graph_rule *rule) {
     tn_nodes functions = {0};
     TN_EACH (func, *module)
-        TN_PUSH(cx, functions, (*func)->kind == TN_GRAPH_FUNC ? tn_rewrite_graph(cx, *func, rule) : *func);
+        TN_PUSH(cx, functions, (*func)->kind == TN_GRAPH_FUNC ? tn_rewrite_graph(cx, *func, rule, NULL) : *func);
     return tn_module(cx, functions.at, functions.count);
 }
 

@@ -9,12 +9,13 @@ typedef struct tn_graph_rewriter {
     tn_map values;  /* old variable -> new value */
     tn_map users;   /* old or new variable -> its count of users */
     tn_node (*rule)(struct tn_graph_rewriter *, tn_node call);
+    void *state; /* the rule's */
 } tn_graph_rewriter;
 
 /* Gets each CALL in order, with operands from the new graph. Returns the value to use for it, or NULL to keep it. */
 typedef tn_node tn_graph_rule(tn_graph_rewriter *rewriter, tn_node call);
 
-tn_node tn_rewrite_graph(tn_ctx *cx, tn_node func, tn_graph_rule *rule);
+tn_node tn_rewrite_graph(tn_ctx *cx, tn_node func, tn_graph_rule *rule, void *state);
 /* The same for each graph function of a module. */
 tn_node tn_rewrite_graphs(tn_ctx *cx, tn_node module, tn_graph_rule *rule);
 

@@ -139,8 +139,8 @@ static tn_node multiply(const emitter *e, const product *p, tn_scaled_panel righ
     tn_node block = tn_index_var(cx, "block", blocks),
             number = tn_index_var(cx, "tile", tn_simplify(cx, tn_ceil_div(cx, rows, tile->row->extent)));
     tn_node place = tn_add(cx, p->first_row, row), total = in_line(e, totals, row, tile->column);
-    tn_node resume = tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, tn_add(cx, tile->sum, total)));
-    tn_node keep = tn_for_each_sum(cx, tile, tn_set(cx, total, tile->sum));
+    tn_node resume = tn_for_each_sum(cx, tile, tn_put(cx, tile->sum, tn_add(cx, tile->sum, total)));
+    tn_node keep = tn_for_each_sum(cx, tile, tn_put(cx, total, tile->sum));
     tn_node own = tn_join(cx, number, tile->row), own_place = tn_replace(cx, place, row, own);
     tn_node body =
         TN_SEQ_OF(cx, tn_branch(cx, tn_lt(cx, tn_int(cx, 0), block), resume, NULL),
@@ -170,24 +170,11 @@ static tn_node score_panel(emitter *e, tn_node scores) {
     score = tn_substitute(cx, score, (tn_node[]){a->product, a->key},
                           TN_NODES_OF(tile->sum, last_at_most(cx, row, a->key->extent)));
     tn_node finish =
-        TN_SEQ_OF(cx, tn_set(cx, tile->sum, score), tn_set(cx, in_line(e, scores, row, tile->column), tile->sum),
-                  tn_set(cx, greatest, tn_select(cx, tn_lt(cx, greatest, tile->sum), tile->sum, greatest)));
+        TN_SEQ_OF(cx, tn_put(cx, tile->sum, score), tn_put(cx, in_line(e, scores, row, tile->column), tile->sum),
+                  tn_put(cx, greatest, tn_select(cx, tn_lt(cx, greatest, tile->sum), tile->sum, greatest)));
     TN_PUSH(cx, e->code,
             multiply(e, p, right, e->visible, p->form.blocks, scores, row, tn_for_each_sum(cx, tile, finish)));
     return greatest;
-}
-
-/* e^x for x <= 0, to within 2e-7 of 1, as 2^n times a polynomial. It needs none of the general function's care. */
-static tn_node decay(tn_ctx *cx, tn_node x) {
-    static const double series[] = {0.00132646776, 0.00967155184, 0.0555073421, 0.240222415, 0.693146977, 1};
-    tn_node rounder = tn_number(cx, TN_F32, 0x1.8p23 + 127), log2e = tn_number(cx, TN_F32, M_LOG2E);
-    x = tn_max(cx, x, tn_number(cx, TN_F32, TN_LEAST_EXPONENT));
-    tn_node rounded = TN_MATH_OF(cx, FMA, x, log2e, rounder),
-            rest = TN_MATH_OF(cx, FMA, x, log2e, tn_sub(cx, rounder, rounded));
-    tn_node sum = tn_number(cx, TN_F32, series[0]);
-    for (int i = 1; i < TN_COUNT(series); i++) sum = TN_MATH_OF(cx, FMA, sum, rest, tn_number(cx, TN_F32, series[i]));
-    tn_node power = tn_binary(cx, TN_SHIFT_LEFT, tn_reinterpret(cx, TN_I32, rounded), tn_number(cx, TN_I32, 23));
-    return tn_mul(cx, sum, tn_reinterpret(cx, TN_F32, power));
 }
 
 /* Turns the scores into weights, with zeros up to `lines`. Returns the load of the factor that they still need. */
@@ -196,8 +183,8 @@ static tn_node weigh(emitter *e, tn_node scores, tn_node greatest, tn_node lines
     const tn_tile *tile = &e->scoring.tile;
     tn_node key = tn_index_var(cx, "key", e->visible), zero = tn_number(cx, TN_F32, 0), one = tn_number(cx, TN_F32, 1);
     tn_node weight = in_line(e, scores, key, tile->column), total = tn_new_line(cx, tile, "totals", zero, &e->code);
-    tn_node exponentiate = tn_across_row(cx, tile, tn_set(cx, weight, decay(cx, tn_sub(cx, weight, greatest))));
-    tn_node add = tn_across_row(cx, tile, tn_set(cx, total, tn_add(cx, total, weight)));
+    tn_node exponentiate = tn_across_row(cx, tile, tn_put(cx, weight, tn_decay(cx, tn_sub(cx, weight, greatest))));
+    tn_node add = tn_across_row(cx, tile, tn_put(cx, total, tn_add(cx, total, weight)));
     tn_node within = tn_counter(cx, "within", tn_ceil_div64(EXPONENTIALS_TOGETHER, tile->shape.vectors));
     tn_node group = tn_index_var(cx, "group", tn_simplify(cx, tn_floor_div(cx, e->visible, within->extent)));
     tn_node done = tn_mul(cx, group->extent, within->extent),
@@ -209,7 +196,7 @@ static tn_node weigh(emitter *e, tn_node scores, tn_node greatest, tn_node lines
             tn_for(cx, TN_SERIAL, rest, tn_replace(cx, TN_SEQ_OF(cx, exponentiate, add), key, tn_add(cx, done, rest))));
 
     tn_node padding = tn_index_var(cx, "padding", tn_simplify(cx, tn_sub(cx, lines, e->visible)));
-    tn_node clear = tn_set(cx, in_line(e, scores, tn_add(cx, e->visible, padding), tile->column), zero);
+    tn_node clear = tn_put(cx, in_line(e, scores, tn_add(cx, e->visible, padding), tile->column), zero);
     TN_PUSH(cx, e->code, tn_for(cx, TN_SERIAL, padding, tn_across_row(cx, tile, clear)));
     tn_node factor = tn_div(cx, one, total);
     if (e->a.instead_of_nan) {
@@ -217,7 +204,7 @@ static tn_node weigh(emitter *e, tn_node scores, tn_node greatest, tn_node lines
         tn_node failed = tn_ne(cx, total, total),
                 all = tn_fold_partials(cx, TN_ADD, tn_buffer_of(total), tile->shape.lanes, &e->code);
         tn_node replace =
-            tn_across_row(cx, tile, tn_set(cx, weight, tn_select(cx, failed, e->a.instead_of_nan, weight)));
+            tn_across_row(cx, tile, tn_put(cx, weight, tn_select(cx, failed, e->a.instead_of_nan, weight)));
         TN_PUSH(cx, e->code, tn_if(cx, tn_ne(cx, all, all), tn_for(cx, TN_SERIAL, key, replace), NULL));
         factor = tn_select(cx, failed, one, factor);
     }

@@ -34,6 +34,3 @@ typedef struct {
 
 /* Adds statements to `code`, and returns how many keys there are up to the last that some query may see. */
 tn_node tn_count_visible_keys(tn_ctx *cx, const tn_attention *a, tn_query_panel panel, tn_nodes *code);
-
-/* Below this, an exponent gives a weight of zero. */
-enum { TN_LEAST_EXPONENT = -88 };

@@ -33,8 +33,8 @@ static tn_node largest(tn_generator *g, tn_node key, tn_nodes axes, tn_node valu
     TN_PUSH(cx, *code, tn_alloc_buffer(cx, peaks, TN_TASK));
     TN_PUSH(cx, *code, tn_alloc_buffer(cx, peak, TN_LOCAL));
     TN_PUSH(cx, *code, tn_generate_map(g, tn_normalise(cx, across), TN_IN_TASK));
-    TN_PUSH(cx, *code, tn_set(cx, so_far, tn_number(cx, TN_I32, 0)));
-    TN_PUSH(cx, *code, tn_for(cx, TN_SERIAL, each, tn_set(cx, so_far, tn_max(cx, so_far, tn_read(cx, peaks, each)))));
+    TN_PUSH(cx, *code, tn_put(cx, so_far, tn_number(cx, TN_I32, 0)));
+    TN_PUSH(cx, *code, tn_for(cx, TN_SERIAL, each, tn_put(cx, so_far, tn_max(cx, so_far, tn_read(cx, peaks, each)))));
     return tn_reinterpret(cx, TN_F32, so_far);
 }
 
@@ -44,7 +44,7 @@ tn_node tn_bound_keys(tn_generator *g, const tn_attention *a, tn_node target) {
     tn_node keys = largest(g, a->key, a->steps, a->keys, &code);
     tn_node values = largest(g, a->key, (tn_nodes){(tn_node *)&a->channel, 1, 0}, a->values, &code);
     TN_PUSH(cx, code,
-            tn_set(cx, target, TN_MATH_OF(cx, FMA, tn_add(cx, keys, values), tn_number(cx, TN_F32, 0), keys)));
+            tn_put(cx, target, TN_MATH_OF(cx, FMA, tn_add(cx, keys, values), tn_number(cx, TN_F32, 0), keys)));
     return tn_seq(cx, code.at, code.count);
 }
 
@@ -64,7 +64,7 @@ tn_node tn_count_visible_keys(tn_ctx *cx, const tn_attention *a, tn_query_panel 
     TN_PUSH(
         cx, *code,
         tn_for(cx, TN_SERIAL, step,
-               tn_across_row(cx, tile, tn_set(cx, high, TN_MATH_OF(cx, FMA, term, tn_number(cx, TN_F32, 2), high)))));
+               tn_across_row(cx, tile, tn_put(cx, high, TN_MATH_OF(cx, FMA, term, tn_number(cx, TN_F32, 2), high)))));
     tn_node first = tn_min(cx, score_at(cx, a, panel, zero, low), score_at(cx, a, panel, zero, high));
     tn_node margin = TN_MATH_OF(cx, FMA, high, tn_number(cx, TN_F32, 0), tn_number(cx, TN_F32, TN_LEAST_EXPONENT));
     tn_node floor = tn_new_line(cx, tile, "floors", tn_add(cx, first, margin), code);
@@ -79,12 +79,12 @@ tn_node tn_count_visible_keys(tn_ctx *cx, const tn_attention *a, tn_query_panel 
     tn_node verdicts = tn_new_line(cx, tile, "hidden", tn_cast(cx, TN_I32, hidden), &body);
     tn_node from_all =
         tn_cast(cx, TN_I64, tn_fold_partials(cx, TN_AND, tn_buffer_of(verdicts), tile->shape.lanes, &body));
-    TN_PUSH(cx, body, tn_set(cx, searching, tn_min(cx, from_all, last)));
-    TN_PUSH(cx, body, tn_set(cx, count, tn_sub(cx, count, searching)));
+    TN_PUSH(cx, body, tn_put(cx, searching, tn_min(cx, from_all, last)));
+    TN_PUSH(cx, body, tn_put(cx, count, tn_sub(cx, count, searching)));
 
     tn_node visible = tn_index_var(cx, "visible", tn_add(cx, a->key->extent, one));
     TN_PUSH(cx, *code, tn_alloc_buffer(cx, state, TN_LOCAL));
-    TN_PUSH(cx, *code, TN_SEQ_OF(cx, tn_set(cx, count, a->key->extent), tn_set(cx, searching, one)));
+    TN_PUSH(cx, *code, TN_SEQ_OF(cx, tn_put(cx, count, a->key->extent), tn_put(cx, searching, one)));
     TN_PUSH(cx, *code, tn_while(cx, tn_ne(cx, searching, zero), tn_seq(cx, body.at, body.count)));
     TN_PUSH(cx, *code, tn_bind(cx, visible, count));
     return visible;

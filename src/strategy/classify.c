@@ -83,11 +83,29 @@ bool tn_assign_roles(tn_generator *g, tn_nest nest, tn_contraction *c) {
     return false;
 }
 
+/* Weights are packed in any order, so axes that were split only for their sake can be one run of columns. */
+static void widen_columns(tn_generator *g, tn_contraction *c) {
+    tn_ctx *cx = g->cx;
+    tn_nest nest = c->nest;
+    tn_nodes own = own_axes(cx, nest, c->right, c->left), merged = own;
+    tn_node sum = tn_var(cx, "sum", c->reduce->dtype), reduce = c->reduce;
+    tn_node rest = TN_LIST_OF(cx, nest.index, tn_replace(cx, nest.value, reduce, sum));
+    tn_merge_axes(cx, &merged, &rest, &reduce);
+    if (merged.count == own.count) return;
+    nest = (tn_nest){.buffer = nest.buffer, .index = rest->at[0], .value = tn_replace(cx, rest->at[1], sum, reduce)};
+    TN_EACH (axis, c->nest.axes)
+        if (tn_position(own.at, own.count, *axis) < 0) TN_PUSH(cx, nest.axes, *axis);
+    TN_EACH (axis, merged) TN_PUSH(cx, nest.axes, *axis);
+    tn_contraction wider;
+    if (tn_assign_roles(g, nest, &wider)) *c = wider;
+}
+
 bool tn_match_contraction(tn_generator *g, tn_nest nest, tn_contraction *c) {
     tn_ctx *cx = g->cx;
     if (!tn_assign_roles(g, nest, c)) return false;
+    if (c->constant_right) widen_columns(g, c);
     /* The right will be packed in any order, so the left decides it. */
-    tn_node guide = tn_dominant_load(cx, c->left, nest.axes);
+    tn_node guide = tn_dominant_load(cx, c->left, c->nest.axes);
     if (guide) tn_sort_axes(cx, c->steps, guide->at[1]);
     tn_merge_axes(cx, &c->steps, &c->left, &c->right);
     use_dot_products(g, c);

@@ -178,6 +178,9 @@ static tn_node finish_tile(const emitter *e, const tn_tile *tile, tn_node row, t
     tn_node epilogue = tn_tile_epilogue(cx, tile, guarded, instructions);
     if (!e->g->target->has_masks) {
         tn_node end = tn_add(cx, panel_start(e), tn_int(cx, tn_tile_width(e->b.shape)));
+        /* Only the last panel can be ragged, and knowing that makes its masks constant. */
+        if (e->b.panels->kind == TN_INT)
+            epilogue = tn_replace(cx, epilogue, e->panel, tn_int(cx, e->b.panels->imm.i - 1));
         epilogue = tn_branch(cx, tn_le(cx, end, e->c.column->extent), tn_tile_epilogue(cx, tile, store, instructions),
                              epilogue);
     }
@@ -241,6 +244,12 @@ static tn_node emit_panel(emitter *e, tn_node block) {
     return TN_SEQ_OF(cx, per_panel, tn_for(cx, TN_SERIAL, e->slab, TN_SEQ_OF(cx, per_slab, body)));
 }
 
+/* As a convolution's groups do. Threads that shared out such an axis would write to the same cache lines. */
+static bool lies_within_rows(tn_ctx *cx, const tn_contraction *c, tn_node axis) {
+    return c->rows.count &&
+           tn_likely_stride(cx, c->nest.index, axis) < tn_likely_stride(cx, c->nest.index, tn_last(c->rows));
+}
+
 tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     tn_ctx *cx = g->cx;
     emitter e = {.g = g};
@@ -262,8 +271,11 @@ tn_node tn_generate_contraction(tn_generator *g, tn_nest nest) {
     tn_node body = TN_SEQ_OF(cx, tn_bind(cx, e.panel, tn_join(cx, group, member)), emit_panel(&e, block));
     body = TN_SEQ_OF(cx, per_task, tn_for_extent_of(cx, TN_SERIAL, member, tn_simplify(cx, members), body));
     tn_nodes tasks = {0};
-    TN_EACH (axis, e.c.batch) TN_PUSH(cx, tasks, *axis);
+    TN_EACH (axis, e.c.batch)
+        if (!lies_within_rows(cx, &e.c, *axis)) TN_PUSH(cx, tasks, *axis);
     TN_PUSH(cx, tasks, block);
+    TN_EACH (axis, e.c.batch)
+        if (lies_within_rows(cx, &e.c, *axis)) TN_PUSH(cx, tasks, *axis);
     TN_PUSH(cx, tasks, group);
     tn_node tiles = tn_ceil_div(cx, e.b.row_tiles, tn_max(cx, e.b.row_blocks, tn_int(cx, 1)));
     tn_node work = tn_mul(cx, tn_mul(cx, tiles, tn_add(cx, tn_point_count(cx, e.c.steps), tn_int(cx, 4))),

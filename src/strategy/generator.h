@@ -42,6 +42,8 @@ tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading);
 tn_node tn_generate_rows(tn_generator *g, tn_nest nest);
 /* contraction.c: register tiles for a sum of products. NULL if the nest is not one that reuses an operand. */
 tn_node tn_generate_contraction(tn_generator *g, tn_nest nest);
+/* narrow_groups.c: a sum of products whose columns come in groups narrower than a vector. NULL for any other. */
+tn_node tn_generate_narrow_groups(tn_generator *g, tn_nest nest);
 /* winograd.c: 3x3 windows with fewer products. It takes a nest that is not normalised; NULL unless it is faster. */
 tn_node tn_generate_winograd(tn_generator *g, tn_nest nest);
 /* attention.c: a softmax between two sums of products. It takes a nest with nothing stored in between, and gives NULL
@@ -57,6 +59,10 @@ tn_node tn_contraction_column(tn_generator *g, tn_nest nest, bool returned);
 tn_node tn_reduction_loops(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes, tn_nodes axes, tn_node step,
                            tn_node after);
 
+/* decay.c: e^x for a float32 x <= 0, to a relative 1e-6. It is zero from the least exponent down. */
+tn_node tn_decay(tn_ctx *cx, tn_node x);
+enum { TN_LEAST_EXPONENT = -88 };
+
 /* tables.c: nests that fill new buffers, which `nest` is changed to read. */
 tn_nests tn_tabulate_lane_terms(tn_ctx *cx, tn_nest *nest);
 
@@ -69,7 +75,7 @@ tn_node tn_counter(tn_ctx *cx, const char *name, int64_t count); /* an index var
 tn_node tn_flat_buffer(tn_ctx *cx, const char *name, tn_dtype type, tn_node count);
 tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index);
 tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value);
-tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value);   /* stores where `load` reads */
+tn_node tn_put(tn_ctx *cx, tn_node load, tn_node value);   /* stores where `load` reads */
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner); /* outer * inner's extent + inner */
 /* One step of a reduction, as a fused multiply-add where it is one. */
 tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node value);

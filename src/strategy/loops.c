@@ -15,7 +15,9 @@ tn_node tn_read(tn_ctx *cx, tn_node buffer, tn_node index) { return tn_load(cx, 
 tn_node tn_assign(tn_ctx *cx, tn_node buffer, tn_node index, tn_node value) {
     return tn_store(cx, buffer, value, &index);
 }
-tn_node tn_set(tn_ctx *cx, tn_node load, tn_node value) { return tn_assign(cx, tn_buffer_of(load), load->at[1], value); }
+tn_node tn_put(tn_ctx *cx, tn_node load, tn_node value) {
+    return tn_assign(cx, tn_buffer_of(load), load->at[1], value);
+}
 tn_node tn_join(tn_ctx *cx, tn_node outer, tn_node inner) {
     return tn_add(cx, tn_mul(cx, outer, inner->extent), inner);
 }
@@ -28,8 +30,9 @@ tn_node tn_accumulate(tn_ctx *cx, tn_kind combine, tn_node running, tn_node valu
 
 static tn_node fold_vectors(tn_ctx *cx, tn_kind combine, tn_node partials, int64_t start, int64_t count, int lanes) {
     if (count == lanes) return tn_read(cx, partials, tn_ramp(cx, tn_int(cx, start), tn_int(cx, 1), lanes));
-    tn_node first = fold_vectors(cx, combine, partials, start, count / 2, lanes);
-    return tn_binary(cx, combine, first, fold_vectors(cx, combine, partials, start + count / 2, count / 2, lanes));
+    int64_t half = count / lanes / 2 * lanes;
+    tn_node first = fold_vectors(cx, combine, partials, start, half, lanes);
+    return tn_binary(cx, combine, first, fold_vectors(cx, combine, partials, start + half, count - half, lanes));
 }
 
 static tn_node half_of(tn_ctx *cx, tn_node vector, int which) {
@@ -48,7 +51,8 @@ tn_node tn_fold_partials(tn_ctx *cx, tn_kind combine, tn_node partials, int lane
     return value;
 }
 
-/* Each round halves the vectors: of two, the lanes with bit `apart` clear go on with the first, the rest with the other. */
+/* Each round halves the vectors: of two, the lanes with bit `apart` clear go on with the first, the rest with the
+ * other. */
 tn_node tn_fold_each(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes) {
     tn_nodes statements = {0};
     for (int64_t apart = lanes / 2; apart; apart /= 2) {
@@ -61,7 +65,8 @@ tn_node tn_fold_each(tn_ctx *cx, tn_kind combine, tn_node partials, int lanes) {
             tn_node a = fold_vectors(cx, combine, partials, i * lanes, lanes, lanes);
             tn_node b = fold_vectors(cx, combine, partials, (i + apart) * lanes, lanes, lanes);
             tn_node kept = tn_shuffle(cx, a, b, tn_list(cx, own.at, lanes));
-            TN_PUSH(cx, statements, tn_set(cx, a, tn_binary(cx, combine, kept, tn_shuffle(cx, a, b, tn_list(cx, partner.at, lanes)))));
+            TN_PUSH(cx, statements,
+                    tn_put(cx, a, tn_binary(cx, combine, kept, tn_shuffle(cx, a, b, tn_list(cx, partner.at, lanes)))));
         }
     }
     return tn_seq(cx, statements.at, statements.count);

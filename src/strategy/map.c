@@ -5,7 +5,7 @@
  * reductions, and in a stencil they are neighbouring pixels, so they share loads. */
 #include "strategy/generator.h"
 
-enum { MAX_UNROLLED_TAPS = 9, STREAMED_STRIDE = 4 };
+enum { MAX_UNROLLED_TAPS = 9, STREAMED_STRIDE = 4, MAX_TILE_INSTRUCTIONS = 128, TRANSPOSED_RUN = 128 };
 
 typedef struct {
     tn_generator *g;
@@ -91,27 +91,52 @@ static tn_node emit_tile(const map_plan *plan, tn_node lane_start, tn_node jam_s
     return tn_seq(cx, statements.at, statements.count);
 }
 
-/* A whole tile where one fits, and otherwise what is left of it, one masked vector at a time. */
+/* Where the last of the runs of `size` that cover `axis` starts at `start`, it may instead end with the axis and repeat
+ * a little of the work. NULL if the axis may be shorter than one run. */
+static tn_node moved_back(tn_ctx *cx, tn_node start, tn_node size, tn_node axis) {
+    if (!tn_prove(cx, tn_le(cx, size, axis->extent))) return NULL;
+    return tn_prove_equal(cx, tn_floor_mod(cx, axis->extent, size), tn_int(cx, 0))
+               ? start
+               : tn_min(cx, start, tn_sub(cx, axis->extent, size));
+}
+
+/* One vector at the end of the lane axis. Masks cost much on some processors, so it avoids them there if it can. */
+static tn_node emit_last_vector(const map_plan *plan, tn_node lane_start, tn_node jam_start, int repeats) {
+    tn_ctx *cx = plan->g->cx;
+    tn_node lanes = tn_int(cx, plan->lanes), extent = plan->lane_axis->extent;
+    tn_node masked = emit_tile(plan, lane_start, jam_start, repeats, true);
+    if (plan->g->target->has_masks || (extent->kind != TN_INT && tn_likely(cx, extent) < plan->lanes)) return masked;
+    tn_node back = moved_back(cx, lane_start, lanes, plan->lane_axis);
+    if (!back) back = tn_max(cx, tn_min(cx, lane_start, tn_sub(cx, extent, lanes)), tn_int(cx, 0));
+    return tn_branch(cx, tn_le(cx, lanes, extent), emit_tile(plan, back, jam_start, repeats, false), masked);
+}
+
+/* A whole tile where one fits, and otherwise what is left of it, one vector at a time. */
 static tn_node emit_tile_or_edge(const map_plan *plan, tn_node lane_tile, tn_node jam_tile) {
     tn_ctx *cx = plan->g->cx;
     bool along_lanes = plan->jam_axis == plan->lane_axis;
     tn_node lanes = tn_int(cx, plan->lanes), repeats = tn_int(cx, plan->repeats);
     tn_node width = along_lanes ? tn_mul(cx, lanes, repeats) : lanes;
     tn_node lane_start = tn_mul(cx, lane_tile, width), jam_start = tn_mul(cx, jam_tile, repeats);
+    if (plan->transposed.count) {
+        tn_node across = moved_back(cx, lane_start, lanes, plan->lane_axis),
+                down = moved_back(cx, jam_start, repeats, plan->jam_axis);
+        if (across && down) return emit_tile(plan, across, down, plan->repeats, false);
+    }
     tn_node lanes_left = tn_sub(cx, plan->lane_axis->extent, lane_start);
     tn_node repeats_left =
         along_lanes ? tn_ceil_div(cx, lanes_left, lanes) : tn_sub(cx, plan->jam_axis->extent, jam_start);
 
     tn_node rest = tn_counter(cx, "rest", plan->repeats);
-    tn_node edge = emit_tile(plan, along_lanes ? tn_add(cx, lane_start, tn_mul(cx, rest, lanes)) : lane_start,
-                             tn_add(cx, jam_start, rest), 1, true);
+    tn_node edge = emit_last_vector(plan, along_lanes ? tn_add(cx, lane_start, tn_mul(cx, rest, lanes)) : lane_start,
+                                    tn_add(cx, jam_start, rest), 1);
     edge = tn_for_extent_of(cx, TN_SERIAL, rest, tn_simplify(cx, tn_min(cx, repeats_left, repeats)), edge);
     tn_node lanes_fit = tn_le(cx, width, lanes_left),
             whole = emit_tile(plan, lane_start, jam_start, plan->repeats, false);
     if (along_lanes) return tn_branch(cx, lanes_fit, whole, edge);
     tn_node repeats_fit = tn_le(cx, repeats, repeats_left);
     if (plan->transposed.count) return tn_branch(cx, tn_and(cx, lanes_fit, repeats_fit), whole, edge);
-    tn_node narrow = emit_tile(plan, lane_start, jam_start, plan->repeats, true);
+    tn_node narrow = emit_last_vector(plan, lane_start, jam_start, plan->repeats);
     return tn_branch(cx, repeats_fit, tn_branch(cx, lanes_fit, whole, narrow), edge);
 }
 
@@ -165,9 +190,10 @@ static void choose_tile(map_plan *plan, tn_nodes reductions) {
     tn_node extent = plan->lane_axis->extent;
     plan->lanes = tn_lane_count(plan->g, plan->nest);
     while (extent->kind == TN_INT && plan->lanes / 2 >= tn_max64(extent->imm.i, 1)) plan->lanes /= 2;
-    int wanted = reductions.count
-                     ? target->fma_pipes * target->fma_latency
-                     : (int)tn_max64(1, tn_min64(4, 32 / (1 + tn_instruction_count(cx, plan->nest.value))));
+    int wanted =
+        reductions.count
+            ? target->fma_pipes * target->fma_latency
+            : (int)tn_max64(1, tn_min64(4, MAX_TILE_INSTRUCTIONS / (1 + tn_instruction_count(cx, plan->nest.value))));
     tn_node window = reductions.count ? window_axis(plan, reductions.at[0]) : NULL;
     plan->jam_axis = window ? window : plan->lane_axis;
     plan->repeats =
@@ -198,6 +224,30 @@ static void pack_strided_constants(map_plan *plan, tn_nodes reductions) {
     }
 }
 
+/* A transposition goes block by block, so that both sides use up each cache line, and several in a row. Within a
+ * block it follows the side whose lines lie further apart. Replaces the two tile loops among `loops`. */
+static tn_node in_blocks(const map_plan *plan, tn_nodes *loops, tn_node lane_tile, tn_node jam_tile, tn_node body,
+                         tn_node *work) {
+    tn_ctx *cx = plan->g->cx;
+    bool follows_loads = tn_likely_stride(cx, plan->transposed.at[0]->at[1], plan->lane_axis) >
+                         tn_likely_stride(cx, plan->nest.index, plan->jam_axis);
+    tn_node tiles[] = {follows_loads ? jam_tile : lane_tile, follows_loads ? lane_tile : jam_tile};
+    tn_nodes outer = {0};
+    TN_EACH (loop, *loops)
+        if (*loop != lane_tile && *loop != jam_tile) TN_PUSH(cx, outer, *loop);
+    for (int i = 0; i < 2; i++) {
+        tn_node within = tn_counter(cx, "within", TRANSPOSED_RUN / plan->lanes);
+        tn_node block = tn_index_var(cx, "block", tn_simplify(cx, tn_ceil_div(cx, tiles[i]->extent, within->extent)));
+        tn_node count = tn_min(cx, within->extent, tn_sub(cx, tiles[i]->extent, tn_mul(cx, block, within->extent)));
+        body = tn_for_extent_of(cx, TN_SERIAL, within, tn_simplify(cx, count),
+                                TN_SEQ_OF(cx, tn_bind(cx, tiles[i], tn_join(cx, block, within)), body));
+        *work = tn_mul(cx, *work, tn_min(cx, within->extent, tiles[i]->extent));
+        TN_PUSH(cx, outer, block);
+    }
+    *loops = outer;
+    return body;
+}
+
 tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading) {
     tn_ctx *cx = g->cx;
     map_plan plan = {.g = g, .nest = nest, .tiled = nest.axes};
@@ -225,7 +275,8 @@ tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading) {
         TN_PUSH(cx, loops, loop);
     }
     tn_node body = emit_tile_or_edge(&plan, lane_tile, jam_tile);
-    if (threading == TN_IN_TASK) return tn_loops(cx, TN_SERIAL, loops, body);
-    tn_node work = tn_add(cx, tn_work(cx, nest.value), tn_point_count(cx, plan.repeated));
-    return tn_spread(cx, loops, tn_mul(cx, work, tn_int(cx, plan.repeats)), NULL, body);
+    tn_node work =
+        tn_mul(cx, tn_add(cx, tn_work(cx, nest.value), tn_point_count(cx, plan.repeated)), tn_int(cx, plan.repeats));
+    if (plan.transposed.count) body = in_blocks(&plan, &loops, lane_tile, jam_tile, body, &work);
+    return threading == TN_IN_TASK ? tn_loops(cx, TN_SERIAL, loops, body) : tn_spread(cx, loops, work, NULL, body);
 }

@@ -33,6 +33,14 @@ static tn_node share_row_axes(tn_rewriter *rewriter, tn_node node) {
     return tn_reduce(rewriter->cx, (tn_kind)node->imm.i, value, plan->row.at, plan->row.count);
 }
 
+static tn_node use_decay(tn_rewriter *rewriter, tn_node node) {
+    node = tn_rewrite_children(rewriter, node);
+    if (node->kind != TN_MATH || node->imm.i != TN_MATH_EXP || node->at[0]->kind != TN_SUB) return node;
+    tn_node x = node->at[0]->at[0], greatest = node->at[0]->at[1];
+    bool is_shifted = greatest->kind == TN_REDUCE && greatest->imm.i == TN_MAX && tn_reduce_value(greatest) == x;
+    return is_shifted && tn_dtype_equal(x->dtype, TN_F32) ? tn_decay(rewriter->cx, node->at[0]) : node;
+}
+
 typedef struct {
     tn_node later, lane_axis, found;
 } reuse_search;
@@ -138,7 +146,7 @@ tn_node tn_generate_rows(tn_generator *g, tn_nest nest) {
     row_plan plan = {.g = g, .lanes = tn_lane_count(g, nest), .row = tn_axes_in(cx, nest.axes, all, false)};
     if (!reductions.count || !suits_rows(g, nest, reductions.at[0], outer, plan.lanes)) return NULL;
 
-    plan.value = tn_rewrite(cx, nest.value, share_row_axes, &plan);
+    plan.value = tn_rewrite(cx, tn_rewrite(cx, nest.value, share_row_axes, &plan), use_decay, NULL);
     for (tn_nodes left; (left = tn_collect(cx, plan.value, TN_REDUCE)).count;) reduce_row(&plan, left.at[0]);
     TN_PUSH(cx, plan.passes, tn_generate_map(g, (tn_nest){plan.row, nest.buffer, nest.index, plan.value}, TN_IN_TASK));
     tn_node last_pass = tn_mul(cx, tn_point_count(cx, plan.row), tn_int(cx, 1 + tn_instruction_count(cx, plan.value)));

@@ -59,11 +59,11 @@ static void write_words(scaler *s) {
         grow = TN_SEQ_OF(cx, grow, tn_grow_sizes(cx, sizes, values[part]));
     }
     tn_node unit = tn_block_unit(cx, form, sizes);
-    tn_node keep = tn_set(cx, line_at(s, TN_UNITS_LINE, NULL), tn_reinterpret(cx, tn_word_type(form), unit));
-    tn_node store = tn_set(cx, line_at(s, TN_FIRST_WORD_LINE, word), tn_scaled_word(cx, form, values, inverse, false));
+    tn_node keep = tn_put(cx, line_at(s, TN_UNITS_LINE, NULL), tn_reinterpret(cx, tn_word_type(form), unit));
+    tn_node store = tn_put(cx, line_at(s, TN_FIRST_WORD_LINE, word), tn_scaled_word(cx, form, values, inverse, false));
     TN_PUSH(cx, s->code, across(s, tn_clear_sizes(cx, sizes)));
     TN_PUSH(cx, s->code, tn_for(cx, TN_SERIAL, word, across(s, grow)));
-    TN_PUSH(cx, s->code, across(s, TN_SEQ_OF(cx, keep, tn_set(cx, inverse, tn_inverse_unit(cx, unit)))));
+    TN_PUSH(cx, s->code, across(s, TN_SEQ_OF(cx, keep, tn_put(cx, inverse, tn_inverse_unit(cx, unit)))));
     TN_PUSH(cx, s->code, tn_for(cx, TN_SERIAL, word, across(s, store)));
 }
 
@@ -77,10 +77,10 @@ static void sum_corrections(scaler *s) {
     tn_node other =
         bytes ? tn_number(cx, TN_I32, (int32_t)0x80808080) : line_at(s, TN_FIRST_WORD_LINE + form->pairs, word);
     tn_node product = tn_binary(cx, form->inner.kind, other, line_at(s, TN_FIRST_WORD_LINE, word));
-    TN_PUSH(cx, s->code, across(s, tn_set(cx, sum, tn_number(cx, sum->dtype, 0))));
+    TN_PUSH(cx, s->code, across(s, tn_put(cx, sum, tn_number(cx, sum->dtype, 0))));
     TN_PUSH(cx, s->code,
-            tn_for(cx, TN_SERIAL, word, across(s, tn_set(cx, sum, tn_accumulate(cx, TN_ADD, sum, product)))));
-    TN_PUSH(cx, s->code, across(s, tn_set(cx, line_at(s, TN_CORRECTIONS_LINE, NULL), sum)));
+            tn_for(cx, TN_SERIAL, word, across(s, tn_put(cx, sum, tn_accumulate(cx, TN_ADD, sum, product)))));
+    TN_PUSH(cx, s->code, across(s, tn_put(cx, line_at(s, TN_CORRECTIONS_LINE, NULL), sum)));
 }
 
 tn_node tn_scale_staged_panel(tn_ctx *cx, const tn_scaled_form *form, tn_scaled_panel panel, tn_node staged) {
@@ -92,7 +92,7 @@ tn_node tn_scale_staged_panel(tn_ctx *cx, const tn_scaled_form *form, tn_scaled_
         sum_corrections(&s);
     } else {
         tn_node word = tn_counter(cx, "word", form->words);
-        tn_node copy = tn_set(cx, line_at(&s, TN_FIRST_WORD_LINE, word), element(&s, word, 0));
+        tn_node copy = tn_put(cx, line_at(&s, TN_FIRST_WORD_LINE, word), element(&s, word, 0));
         TN_PUSH(cx, s.code, tn_for(cx, TN_SERIAL, word, across(&s, copy)));
     }
     return tn_for(cx, TN_SERIAL, s.block, tn_seq(cx, s.code.at, s.code.count));

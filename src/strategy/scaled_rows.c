@@ -31,7 +31,7 @@ tn_scaled_rows tn_new_scaled_rows(tn_ctx *cx, const tn_scaled_form *form, tn_nod
         tn_flat_buffer(cx, "units", TN_F32, entries),
         form->pairs ? tn_flat_buffer(cx, "corrections", tn_word_type(form), entries) : NULL, capacity};
     TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.words, scope));
-    TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.units, scope));
+    if (tn_has_units(form)) TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.units, scope));
     if (rows.corrections) TN_PUSH(cx, *statements, tn_alloc_buffer(cx, rows.corrections, scope));
     return rows;
 }
@@ -58,7 +58,7 @@ static tn_node new_vectors(const scaler *s, const char *name, tn_dtype type, tn_
     tn_node buffer = tn_flat_buffer(cx, name, type, tn_mul(cx, which->extent, s->lane->extent));
     tn_node load = tn_read(cx, buffer, tn_join(cx, which, s->lane));
     TN_PUSH(cx, *code, tn_alloc_buffer(cx, buffer, TN_LOCAL));
-    TN_PUSH(cx, *code, tn_for(cx, TN_UNROLLED, which, in_lanes(s, tn_set(cx, load, tn_number(cx, type, 0)))));
+    TN_PUSH(cx, *code, tn_for(cx, TN_UNROLLED, which, in_lanes(s, tn_put(cx, load, tn_number(cx, type, 0)))));
     return load;
 }
 
@@ -75,7 +75,7 @@ static tn_node join_chains(const scaler *s, tn_kind combine, tn_node target, tn_
     tn_node all = tn_replace(s->cx, partial, chain, tn_int(s->cx, 0));
     for (int i = 1; i < CHAINS; i++)
         all = tn_binary(s->cx, combine, all, tn_replace(s->cx, partial, chain, tn_int(s->cx, i)));
-    return in_lanes(s, tn_set(s->cx, target, all));
+    return in_lanes(s, tn_put(s->cx, target, all));
 }
 
 /* `partials` loads a vector for each member. Returns the load of each lane's member's total. */
@@ -123,12 +123,12 @@ static void write_words(const scaler *s, tn_block_sizes sizes, tn_nodes *code) {
     tn_node only = tn_counter(cx, "only", 1), word = padded_counter(s, "word", s->form->words), values[4];
     tn_node inverses = tn_buffer_of(new_vectors(s, "inverses", TN_F32, only, code)),
             unit = own_entry(s, s->rows->units);
-    TN_PUSH(cx, *code, in_lanes(s, tn_set(cx, unit, tn_block_unit(cx, s->form, sizes))));
+    TN_PUSH(cx, *code, in_lanes(s, tn_put(cx, unit, tn_block_unit(cx, s->form, sizes))));
     TN_PUSH(cx, *code, in_lanes(s, tn_assign(cx, inverses, s->lane, tn_inverse_unit(cx, unit))));
     for (int part = 0; part < s->form->per_word; part++)
         values[part] = tn_replace(cx, s->source, s->step, tn_add(cx, word, tn_int(cx, part * s->form->words)));
     tn_node inverse = tn_var(cx, "inverse", TN_F32);
-    tn_node store = tn_set(cx, own_word(s, word), tn_scaled_word(cx, s->form, values, inverse, true));
+    tn_node store = tn_put(cx, own_word(s, word), tn_scaled_word(cx, s->form, values, inverse, true));
     TN_PUSH(cx, *code,
             for_each_member(s, TN_SEQ_OF(cx, tn_bind(cx, inverse, tn_read(cx, inverses, s->member)),
                                          along_chains(s, word, only, store))));
@@ -144,11 +144,11 @@ static void sum_corrections(const scaler *s, tn_nodes *code) {
     tn_node product =
         tn_binary(cx, form->inner.kind, zero_unless_below(cx, word, form->pairs, own_word(s, word)),
                   zero_unless_below(cx, word, form->pairs, own_word(s, tn_add(cx, word, tn_int(cx, form->pairs)))));
-    TN_PUSH(cx, body, along_chains(s, word, chain, tn_set(cx, own, tn_accumulate(cx, TN_ADD, own, product))));
+    TN_PUSH(cx, body, along_chains(s, word, chain, tn_put(cx, own, tn_accumulate(cx, TN_ADD, own, product))));
     TN_PUSH(cx, body, join_chains(s, TN_ADD, all, chain, own));
     TN_PUSH(cx, *code, for_each_member(s, tn_seq(cx, body.at, body.count)));
     tn_node totals = fold_members(s, TN_ADD, all, code);
-    TN_PUSH(cx, *code, in_lanes(s, tn_set(cx, own_entry(s, s->rows->corrections), totals)));
+    TN_PUSH(cx, *code, in_lanes(s, tn_put(cx, own_entry(s, s->rows->corrections), totals)));
 }
 
 static bool lies_in_one_piece(tn_ctx *cx, tn_nodes steps, tn_node value) {
@@ -221,11 +221,13 @@ tn_node tn_scale_rows(tn_generator *g, const tn_scaled_form *form, const tn_scal
     s.source = zero_unless_below(cx, s.step, tn_block_steps(form), s.source);
 
     tn_nodes code = {0};
-    tn_node copy = tn_set(cx, own_word(&s, s.step), s.source);
+
     if (tn_has_units(form))
         write_words(&s, measure(&s, &code), &code);
     else
-        TN_PUSH(cx, code, for_each_member(&s, along_chains(&s, s.step, tn_counter(cx, "only", 1), copy)));
+        TN_PUSH(cx, code,
+                for_each_member(&s, along_chains(&s, s.step, tn_counter(cx, "only", 1),
+                                                 tn_put(cx, own_word(&s, s.step), s.source))));
     if (form->pairs) sum_corrections(&s, &code);
     return tn_for(cx, TN_SERIAL, group,
                   TN_SEQ_OF(cx, staging, tn_for(cx, TN_SERIAL, s.block, tn_seq(cx, code.at, code.count))));

@@ -91,7 +91,7 @@ static tn_node repair_if_inaccurate(const emitter *e) {
             tn_for(cx, TN_VECTORIZED, tile->lane,
                    tn_assign(cx, margins, tile->lane, TN_MATH_OF(cx, FMA, needed, factor, least))));
     tn_node margin = tn_fold_partials(cx, TN_ADD, margins, tile->shape.lanes, &code);
-    tn_node again = TN_SEQ_OF(cx, tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, zero)),
+    tn_node again = TN_SEQ_OF(cx, tn_for_each_sum(cx, tile, tn_put(cx, tile->sum, zero)),
                               tn_for(cx, TN_SERIAL, word, plain_step(e, word)));
     TN_PUSH(cx, code, tn_if(cx, tn_not(cx, tn_le(cx, zero, margin)), again, NULL));
     return tn_seq(cx, code.at, code.count);
@@ -110,5 +110,5 @@ tn_node tn_scaled_product(tn_ctx *cx, const tn_scaled_form *form, const tn_tile 
     tn_node sum = tn_mul(cx, tn_mul(cx, tn_cast(cx, TN_F32, e.tile.sum), right_unit(&e)), left_entry(&e, rows->units));
     return TN_SEQ_OF(cx, tn_start_tile(cx, &e.tile, start), sum_words(&e, turn),
                      form->per_word == 1 ? repair_if_inaccurate(&e) : NULL, tn_alloc_buffer(cx, tile->sums, TN_LOCAL),
-                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, sum)));
+                     tn_for_each_sum(cx, tile, tn_put(cx, tile->sum, sum)));
 }

@@ -10,14 +10,14 @@ static tn_node masked_bits(tn_ctx *cx, tn_node value, int32_t mask) {
 }
 
 tn_node tn_clear_sizes(tn_ctx *cx, tn_block_sizes sizes) {
-    return TN_SEQ_OF(cx, tn_set(cx, sizes.peak, tn_number(cx, TN_I32, 0)), tn_set(cx, sizes.squares, real(cx, 0)));
+    return TN_SEQ_OF(cx, tn_put(cx, sizes.peak, tn_number(cx, TN_I32, 0)), tn_put(cx, sizes.squares, real(cx, 0)));
 }
 
 tn_node tn_magnitude_bits(tn_ctx *cx, tn_node value) { return masked_bits(cx, value, INT32_MAX); }
 
 tn_node tn_grow_sizes(tn_ctx *cx, tn_block_sizes sizes, tn_node value) {
-    return TN_SEQ_OF(cx, tn_set(cx, sizes.peak, tn_max(cx, sizes.peak, tn_magnitude_bits(cx, value))),
-                     tn_set(cx, sizes.squares, TN_MATH_OF(cx, FMA, value, value, sizes.squares)));
+    return TN_SEQ_OF(cx, tn_put(cx, sizes.peak, tn_max(cx, sizes.peak, tn_magnitude_bits(cx, value))),
+                     tn_put(cx, sizes.squares, TN_MATH_OF(cx, FMA, value, value, sizes.squares)));
 }
 
 /* A power of two, so that scaling floats loses nothing. It is zero only for zeros. An infinity is left as it is. */

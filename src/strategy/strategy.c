@@ -19,7 +19,8 @@ static tn_node generate_map_with_tables(tn_generator *g, tn_nest nest) {
 static tn_node generate_piece(tn_generator *g, tn_nest nest) {
     if (tn_is_int(tn_point_count(g->cx, nest.axes), 0)) return NULL;
     tn_node code = tn_generate_winograd(g, nest);
-    if (!code) code = tn_generate_contraction(g, nest = tn_normalise(g->cx, nest));
+    if (!code) code = tn_generate_narrow_groups(g, nest = tn_normalise(g->cx, nest));
+    if (!code) code = tn_generate_contraction(g, nest);
     if (!code) code = tn_generate_rows(g, nest);
     return tn_simplify(g->cx, code ? code : generate_map_with_tables(g, nest));
 }

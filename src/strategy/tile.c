@@ -90,7 +90,7 @@ tn_node tn_new_line(tn_ctx *cx, const tn_tile *tile, const char *name, tn_node v
     tn_node load =
         tn_read(cx, tn_flat_buffer(cx, name, value->dtype, tn_int(cx, tn_tile_width(tile->shape))), tile->column);
     TN_PUSH(cx, *code, tn_alloc_buffer(cx, tn_buffer_of(load), TN_LOCAL));
-    TN_PUSH(cx, *code, tn_across_row(cx, tile, tn_set(cx, load, value)));
+    TN_PUSH(cx, *code, tn_across_row(cx, tile, tn_put(cx, load, value)));
     return load;
 }
 
@@ -133,18 +133,18 @@ tn_tile_prefetch tn_prefetch_unpacked_slab(tn_ctx *cx, const tn_tile *tile, tn_n
 
 tn_node tn_start_tile(tn_ctx *cx, const tn_tile *tile, tn_node value) {
     return TN_SEQ_OF(cx, tn_alloc_buffer(cx, tile->sums, TN_LOCAL), tn_alloc_buffer(cx, tile->held, TN_LOCAL),
-                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, value)));
+                     tn_for_each_sum(cx, tile, tn_put(cx, tile->sum, value)));
 }
 
 tn_node tn_tile_step(tn_ctx *cx, const tn_tile *tile, tn_node product, const tn_node *rights, int count) {
     tn_node held[2], loads = NULL;
     for (int i = 0; i < count; i++) {
         held[i] = tn_read(cx, tile->held, tn_add(cx, tn_int(cx, i * tn_tile_width(tile->shape)), tile->column));
-        loads = TN_SEQ_OF(cx, loads, tn_across_row(cx, tile, tn_set(cx, held[i], rights[i])));
+        loads = TN_SEQ_OF(cx, loads, tn_across_row(cx, tile, tn_put(cx, held[i], rights[i])));
     }
     product = tn_substitute(cx, product, rights, held, count);
     return TN_SEQ_OF(cx, loads,
-                     tn_for_each_sum(cx, tile, tn_set(cx, tile->sum, tn_accumulate(cx, TN_ADD, tile->sum, product))));
+                     tn_for_each_sum(cx, tile, tn_put(cx, tile->sum, tn_accumulate(cx, TN_ADD, tile->sum, product))));
 }
 
 tn_node tn_tile_sweep(tn_ctx *cx, tn_nodes steps, tn_node step, int unrolled, tn_tile_prefetch prefetch) {

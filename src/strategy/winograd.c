@@ -6,7 +6,7 @@
  *             products[position, patch, column] = data[position] * weights[panel, position], in register tiles
  *             transform each patch's products back, and run the epilogue
  *
-  * If the operands are scaled, `data` holds one patch at a time, on its way to the scaled rows.
+ * If the operands are scaled, `data` holds one patch at a time, on its way to the scaled rows.
  * The transforms mix a patch's elements, so an infinity would turn its neighbours into NaN. A patch with a result that
  * is not finite is therefore computed again as a plain sum. */
 #include "strategy/winograd.h"
@@ -46,7 +46,6 @@ static tn_node slot(const emitter *e, tn_node buffer, tn_node vector) {
     return tn_read(e->cx, buffer, tn_join(e->cx, vector, e->lane));
 }
 
-
 /* `source` and `target` are loads in terms of `along`. */
 static tn_node transform_line(const emitter *e, transform *apply, int count, tn_node along, tn_node source,
                               tn_node target, tn_node active) {
@@ -54,7 +53,7 @@ static tn_node transform_line(const emitter *e, transform *apply, int count, tn_
     tn_node given[TN_WINOGRAD_MAX_SPAN], made[TN_WINOGRAD_MAX_SPAN];
     for (int i = 0; i < e->w.form->span; i++) given[i] = tn_replace(cx, source, along, tn_int(cx, i));
     apply(cx, e->w.form, given, made);
-    for (int i = 0; i < count; i++) made[i] = tn_replace(cx, tn_set(cx, target, made[i]), along, tn_int(cx, i));
+    for (int i = 0; i < count; i++) made[i] = tn_replace(cx, tn_put(cx, target, made[i]), along, tn_int(cx, i));
     return tn_for(cx, TN_VECTORIZED, e->lane, tn_if(cx, active, tn_seq(cx, made, count), NULL));
 }
 
@@ -99,13 +98,15 @@ static tn_node row_tiles(const emitter *e) { return tn_ceil_div(e->cx, e->count,
 
 static tn_row_place scaled_place(const emitter *e, tn_node patch) {
     tn_ctx *cx = e->cx;
-    return (tn_row_place){tn_add(cx, tn_mul(cx, e->position, tn_int(cx, e->w.block_patches)), patch), tn_join(cx, patch, e->position)};
+    return (tn_row_place){tn_add(cx, tn_mul(cx, e->position, tn_int(cx, e->w.block_patches)), patch),
+                          tn_join(cx, patch, e->position)};
 }
 
 static tn_node data_at(const emitter *e, tn_node position, tn_node patch, tn_node channel) {
     tn_ctx *cx = e->cx;
     if (!e->w.scaled) return tn_read(cx, e->data, in_planes(e, position, patch, channel_count(e), channel));
-    return tn_read(cx, e->data, tn_add(cx, tn_mul(cx, position, tn_add(cx, channel_count(e), e->lane->extent)), channel));
+    return tn_read(cx, e->data,
+                   tn_add(cx, tn_mul(cx, position, tn_add(cx, channel_count(e), e->lane->extent)), channel));
 }
 
 /* A patch that overhangs the image repeats its edge, which only results that are not stored depend on. */
@@ -127,8 +128,10 @@ static tn_node transform_data(const emitter *e) {
     tn_node body =
         tn_for(cx, TN_SERIAL, vector, transform_square(e, tn_winograd_data, w->form->span, at, source, target, active));
     if (w->scaled)
-        body = TN_SEQ_OF(cx, body, tn_scale_rows(e->g, &w->scaling, &e->scaled_data, e->position, scaled_place(e, patch),
-                                       (tn_nodes){(tn_node *)&w->channel, 1, 0}, data_at(e, e->position, patch, w->channel)));
+        body = TN_SEQ_OF(cx, body,
+                         tn_scale_rows(e->g, &w->scaling, &e->scaled_data, e->position, scaled_place(e, patch),
+                                       (tn_nodes){(tn_node *)&w->channel, 1, 0},
+                                       data_at(e, e->position, patch, w->channel)));
     return for_each_patch(e, patch, tn_mul(cx, row_tiles(e), tn_int(cx, w->shape.rows)), body);
 }
 
@@ -167,7 +170,8 @@ static tn_node multiply(const emitter *e) {
     tn_tile_turn turn = {number, row_tiles(e), tn_max64(usual_tiles, 2)};
     if (w->scaled) {
         tn_scaled_panel panel = tn_pack_scaled_panels(e->g, &w->scaling, tn_tile_width(w->shape),
-            (tn_nodes){(tn_node[]){e->panel, e->position}, 2, 0}, e->panel, steps, w->c.column, transformed_weight(e));
+                                                      (tn_nodes){(tn_node[]){e->panel, e->position}, 2, 0}, e->panel,
+                                                      steps, w->c.column, transformed_weight(e));
         sums = tn_scaled_product(cx, &w->scaling, &tile, &e->scaled_data, scaled_place(e, patch), panel, block, &turn);
     } else {
         tn_node right = packed_weights(e, transformed_weight(e), TN_NODES_OF(e->position, w->channel), tile.column);
@@ -175,8 +179,9 @@ static tn_node multiply(const emitter *e) {
                                tn_prefetch_next_slab(cx, &tile, right, steps, &turn));
     }
     tn_node kept = tn_read(cx, e->products, in_planes(e, e->position, patch, panel_width(e), tile.column));
-    tn_node keep = tn_branch(cx, tn_eq(cx, block, tn_int(cx, 0)), tn_for_each_sum(cx, &tile, tn_set(cx, kept, tile.sum)),
-                             tn_for_each_sum(cx, &tile, tn_set(cx, kept, tn_add(cx, kept, tile.sum))));
+    tn_node keep =
+        tn_branch(cx, tn_eq(cx, block, tn_int(cx, 0)), tn_for_each_sum(cx, &tile, tn_put(cx, kept, tile.sum)),
+                  tn_for_each_sum(cx, &tile, tn_put(cx, kept, tn_add(cx, kept, tile.sum))));
     tn_node tiles = tn_for_extent_of(cx, TN_SERIAL, number, row_tiles(e), TN_SEQ_OF(cx, sums, keep));
     return tn_for(cx, TN_SERIAL, e->position, tn_for(cx, TN_SERIAL, block, tiles));
 }
@@ -204,13 +209,15 @@ static tn_node repair_if_not_finite(const emitter *e, const tn_node *at, tn_node
         sum = sum ? tn_add(cx, each, sum) : each;
     }
     tn_node right = packed_weights(e, w->c.right, w->c.steps.at, w->c.steps.count, within);
-    tn_node plain = tn_loops(cx, TN_SERIAL, w->c.steps, tn_set(cx, result, TN_MATH_OF(cx, FMA, w->c.left, right, result)));
+    tn_node plain =
+        tn_loops(cx, TN_SERIAL, w->c.steps, tn_put(cx, result, TN_MATH_OF(cx, FMA, w->c.left, right, result)));
     tn_nodes statements = {0};
     TN_PUSH(cx, statements, tn_alloc_buffer(cx, probes, TN_LOCAL));
-    TN_PUSH(cx, statements, tn_for(cx, TN_VECTORIZED, e->lane, tn_set(cx, probe, tn_mul(cx, sum, zero))));
+    TN_PUSH(cx, statements, tn_for(cx, TN_VECTORIZED, e->lane, tn_put(cx, probe, tn_mul(cx, sum, zero))));
     tn_node all = tn_fold_partials(cx, TN_ADD, probes, w->shape.lanes, &statements);
-    TN_PUSH(cx, statements,
-            tn_if(cx, tn_ne(cx, all, all), for_each_result(e, at, TN_SEQ_OF(cx, tn_set(cx, result, zero), plain)), NULL));
+    TN_PUSH(
+        cx, statements,
+        tn_if(cx, tn_ne(cx, all, all), for_each_result(e, at, TN_SEQ_OF(cx, tn_put(cx, result, zero), plain)), NULL));
     return tn_seq(cx, statements.at, statements.count);
 }
 
@@ -263,6 +270,7 @@ tn_node tn_generate_winograd(tn_generator *g, tn_nest nest) {
         TN_SEQ_OF(cx, tn_bind(cx, e.panel, tn_add(cx, own_panels.first, member)), products, transform_products(&e));
     tn_node body = TN_SEQ_OF(cx, tn_bind(cx, e.first, own_patches.first), tn_bind(cx, e.count, own_patches.count),
                              transform_data(&e), tn_for_extent_of(cx, TN_SERIAL, member, own_panels.count, panel));
-    
-    return tn_spread(cx, (tn_nodes){(tn_node[]){block, group}, 2, 0}, tn_int(cx, INT32_MAX), tn_seq(cx, scratch.at, scratch.count), body);
+
+    return tn_spread(cx, (tn_nodes){(tn_node[]){block, group}, 2, 0}, tn_int(cx, INT32_MAX),
+                     tn_seq(cx, scratch.at, scratch.count), body);
 }

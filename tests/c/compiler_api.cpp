@@ -65,8 +65,8 @@ static void each_thread_has_its_error() {
     tenon_model *model;
     assert(refused(tenon_compile(&request, &model), "names no model"));
     std::thread([&] {
-        request.precision = "f16";
-        assert(refused(tenon_compile(&request, &model), "precision 'f16'"));
+        request.precision = "f64";
+        assert(refused(tenon_compile(&request, &model), "precision 'f64'"));
     }).join();
     assert(std::strstr(tenon_compiler_error(), "names no model"));
 }

@@ -1,5 +1,5 @@
 /* Random graphs of awkward sizes, through every stage and for every target. The interpreter runs each stage, which
- * also proves its indices in range, and native code runs last. `test_pipeline FIRST COUNT` picks the seeds. */
+ * also proves its indices in range, and native code runs it too. `test_pipeline FIRST COUNT` picks the seeds. */
 #include <math.h>
 #include <setjmp.h>
 #include <stdarg.h>
@@ -12,9 +12,7 @@
 
 #include "base/text.h"
 #include "driver/pipeline.h"
-#include "driver/tensors.h"
 #include "interp/interp.h"
-#include "link/link.h"
 #include "ops/ops.h"
 #include "script/script.h"
 #include "support/harness.h"
@@ -313,12 +311,6 @@ static tn_node sliding_window(example *e) {
     return TN_EMIT(&e->graph, conv2d, mixed, weight, NULL, small_ints(e, 4, 0, 1));
 }
 
-static tn_node numbered_names(tn_ctx *cx, const char *key, int count) {
-    tn_nodes names = {0};
-    for (int i = 0; i < count; i++) TN_PUSH(cx, names, tn_string(cx, tn_format(cx, "%c%d", *key, i)));
-    return tn_attr(cx, key, tn_list(cx, names.at, count));
-}
-
 static void make_graph(example *e) {
     static tn_node (*const steps[])(example *, tn_node) = {
         unary,     binary,    binary,  matmul, matmul,   convolution, convolution, convolution,     pooling, reduction,
@@ -332,8 +324,7 @@ static void make_graph(example *e) {
         TN_PUSH(cx, e->values, x = next);
     }
     tn_node results = pick(e, 3) ? TN_LIST_OF(cx, x) : TN_LIST_OF(cx, x, e->values.at[pick(e, e->values.count)]);
-    tn_node attrs = TN_LIST_OF(cx, numbered_names(cx, "input_names", e->params.count),
-                               numbered_names(cx, "output_names", results->count));
+    tn_node attrs = tn_numbered_names(cx, e->params.count, results->count);
     tn_node main = tn_graph_finish(&e->graph, "main", tn_list(cx, e->params.at, e->params.count), attrs, results);
     e->module = tn_module(cx, &main, 1);
 }
@@ -349,27 +340,13 @@ static void expect_close(tn_ctx *cx, tn_node expected, const float *found, int64
     if (!(error <= 1e-8 * size)) tn_fail(cx, "the relative error is %g", sqrt(error / size));
 }
 
-static void free_model(void *model) { tenon_free(model); }
-
-static void check_native_code(example *e, const tn_target *target, tn_node expected) {
-    tn_ctx *cx = e->cx;
-    tn_program program = tn_compile_module(cx, e->module, target);
-    tenon_model *model = tn_jit(cx, &program);
-    tn_defer(cx, free_model, model);
-    tenon_tensor *inputs = TN_NEW(cx, tenon_tensor, (size_t)e->inputs.count);
-    for (int i = 0; i < e->inputs.count; i++) {
-        int64_t shape[TN_MAX_RANK];
-        for (int axis = 0; axis < tn_rank(e->inputs.at[i]); axis++) shape[axis] = tn_dim(e->inputs.at[i], axis)->imm.i;
-        inputs[i] = tn_new_tensor(cx, e->inputs.at[i]->dtype, shape, tn_rank(e->inputs.at[i]));
-        memcpy(inputs[i].data, e->inputs.at[i]->imm.p, tn_constant_size(e->inputs.at[i]));
-    }
-    const tenon_tensor *outputs = tn_run_model(cx, model, inputs, e->inputs.count);
+static void expect_all_close(tn_ctx *cx, tn_node expected, tn_node found) {
     for (int i = 0; i < expected->count; i++)
-        expect_close(cx, expected->at[i], outputs[i].data, tn_tensor_count(&outputs[i]));
+        expect_close(cx, expected->at[i], found->at[i]->imm.p, tn_static_count(found->at[i]->type));
 }
 
 static void check_example(tn_ctx *cx, void *state) {
-    static const char *const targets[] = {"native", "x86-64-v4", "x86-64-v3", "x86-64-v2"};
+    static const char *const targets[] = {"native", "znver5", "x86-64-v4", "x86-64-v3", "x86-64-v2"};
     static const char *const stages[] = {"imported", "graph", "fused", "tensor", "lowered"};
     example *e = state;
     make_graph(e);
@@ -382,12 +359,11 @@ static void check_example(tn_ctx *cx, void *state) {
         if (stage == TN_STAGE_TENSOR && tn_collect(cx, module, TN_BLOCK).count)
             tn_fail(cx, "a kernel was left unscheduled");
         tn_expect_round_trip(cx, module);
-        tn_node found = tn_interpret(cx, module, "main", e->inputs.at, e->inputs.count);
-        for (int i = 0; i < expected->count; i++)
-            expect_close(cx, expected->at[i], found->at[i]->imm.p, tn_static_count(found->at[i]->type));
+        expect_all_close(cx, expected, tn_interpret(cx, module, "main", e->inputs.at, e->inputs.count));
+        if (stage != TN_STAGE_TENSOR) continue;
+        cx->where = tn_format(cx, "%s, native code", target.name);
+        expect_all_close(cx, expected, tn_run_natively(cx, module, e->inputs));
     }
-    cx->where = tn_format(cx, "%s, native code", target.name);
-    if (target.vector_bytes <= tn_find_target(cx, "native").vector_bytes) check_native_code(e, &target, expected);
 }
 
 static void show_example(tn_ctx *cx, void *state) {

@@ -238,7 +238,7 @@ def test_bad_models(dense, unsupported):
 @pytest.mark.parametrize(
     ("options", "kind", "words"),
     [
-        ({"precision": "int8"}, tenon.CompileError, "precision 'int8'"),
+        ({"precision": "int4"}, tenon.CompileError, "precision 'int4'"),
         ({"target": "z80"}, tenon.CompileError, "z80"),
         ({"dims": {"bacth": 1}}, tenon.CompileError, "bacth"),
         ({"dims": {"batch": -1}}, tenon.CompileError, "batch"),

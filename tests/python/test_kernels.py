@@ -57,6 +57,15 @@ def test_a_transposed_window_spreads_a_nan_only_to_its_taps():
     assert np.flatnonzero(np.isnan(tenon.compile(g.model())(x))).tolist() == [4, 5, 6]
 
 
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("width", [2, 4, 8])
+def test_groups_narrower_than_a_vector(target, width):
+    x, weight, g = weights(2, 48, 9, 11), weights(48, width, 3, 3), Graph()
+    g.add("Conv", floats("n", 48, 9, 11), weight, group=48 // width, pads=[1] * 4)
+    exact = [convolve(x[:, at : at + width], weight[at : at + width], 1) for at in range(0, 48, width)]
+    assert relative_error(tenon.compile(g.model(), target)(x), np.concatenate(exact, 1)) < 1e-6
+
+
 def test_an_exported_group_norm_is_recovered(cli, tmp_path):
     x, g = weights(2, 12, 5, 7, low=3, high=5), Graph()
     ones, zeros = np.ones(3, np.float32), np.zeros(3, np.float32)

@@ -66,6 +66,21 @@ static const char *masked_access(tn_llvm_function *f, tn_node buffer, tn_node in
 
 static tn_node all_lanes(tn_ctx *cx, tn_node index) { return tn_broadcast(cx, tn_bool(cx, true), index->dtype.lanes); }
 
+/* Two vectors that overlap by one element hold every second one, and nothing beyond the last. */
+static const char *every_second(tn_llvm_function *f, tn_node buffer, tn_node index) {
+    tn_ctx *cx = f->cx;
+    int lanes = index->dtype.lanes;
+    tn_node halves[2];
+    tn_nodes picks = {0};
+    for (int i = 0; i < 2; i++) {
+        tn_node dense =
+            tn_ramp(cx, tn_add(cx, index->at[0], tn_int(cx, (int64_t)i * (lanes - 1))), tn_int(cx, 1), lanes);
+        halves[i] = tn_load(cx, buffer, &dense);
+    }
+    for (int64_t at = 0; picks.count < lanes; at += 2) TN_PUSH(cx, picks, tn_int(cx, at + (at >= lanes)));
+    return tn_llvm_expr(f, tn_shuffle(cx, halves[0], halves[1], tn_list(cx, picks.at, lanes)));
+}
+
 /* A small stride is a wider dense load, masked to the wanted elements, and a shuffle. */
 static const char *strided_load(tn_llvm_function *f, tn_node buffer, tn_node index, tn_node mask) {
     tn_ctx *cx = f->cx;
@@ -89,6 +104,7 @@ const char *tn_llvm_load(tn_llvm_function *f, tn_node load) {
     int64_t step = step_of(index);
     if (load->kind == TN_MASKED_LOAD && load->dtype.lanes == 1)
         return tn_llvm_expr(f, tn_if_then_else(cx, mask, tn_load(cx, buffer, &index), tn_number(cx, load->dtype, 0)));
+    if (step == 2 && load->kind == TN_LOAD) return every_second(f, buffer, index);
     if (step && step != 1 && step >= -1 && step <= MAX_SHUFFLED_STRIDE) return strided_load(f, buffer, index, mask);
     const char *type = tn_llvm_type(cx, in_memory(load->dtype)), *value;
     if (load->kind == TN_LOAD && step == 1)
@@ -108,6 +124,31 @@ static tn_node concealed(tn_llvm_function *f, tn_node mask, tn_dtype data) {
     return tn_ne(f->cx, mask, tn_broadcast(f->cx, tn_cast(f->cx, TN_BOOL, zero), mask->dtype.lanes));
 }
 
+/* How many lanes a mask is known to start with, if it has no others; or -1. */
+static int64_t known_prefix(tn_node mask) {
+    if (mask->kind != TN_LT || mask->at[0]->kind != TN_RAMP || mask->at[1]->kind != TN_BROADCAST) return -1;
+    tn_node ramp = mask->at[0], end = mask->at[1]->at[0];
+    if (!tn_is_int(ramp->at[0], 0) || !tn_is_int(ramp->at[1], 1) || end->kind != TN_INT) return -1;
+    return tn_max64(0, tn_min64(end->imm.i, mask->dtype.lanes));
+}
+
+/* AVX2's masked store takes dozens of cycles on some processors, and a few narrow stores do not. */
+static void store_prefix(tn_llvm_function *f, tn_node store, int64_t count) {
+    tn_ctx *cx = f->cx;
+    tn_node value = tn_var(cx, "stored", tn_value_of(store)->dtype);
+    tn_llvm_define(f, value, tn_llvm_expr(f, tn_value_of(store)));
+    for (int64_t done = 0, width = TN_MAX_LANES; done < count; width /= 2) {
+        if (width > count - done) continue;
+        tn_nodes picks = {0};
+        for (int64_t i = 0; i < width; i++) TN_PUSH(cx, picks, tn_int(cx, done + i));
+        tn_node start = tn_add(cx, store->at[2]->at[0], tn_int(cx, done));
+        tn_node index = width > 1 ? tn_ramp(cx, start, tn_int(cx, 1), (int)width) : start;
+        tn_llvm_store(f, tn_store(cx, tn_buffer_of(store),
+                                  tn_shuffle(cx, value, value, tn_list(cx, picks.at, picks.count)), &index));
+        done += width;
+    }
+}
+
 void tn_llvm_store(tn_llvm_function *f, tn_node store) {
     tn_ctx *cx = f->cx;
     tn_node buffer = tn_buffer_of(store), index = store->at[2];
@@ -118,6 +159,8 @@ void tn_llvm_store(tn_llvm_function *f, tn_node store) {
         tn_llvm_line(f, "store %s, ptr %s, align 1", stored, tn_llvm_address(f, buffer, value->dtype, start_of(index)));
     } else if (index->dtype.lanes == 1) {
         tn_llvm_stmt(f, tn_if(cx, mask, tn_store(cx, buffer, tn_value_of(store), &index), NULL));
+    } else if (!f->module->target->has_masks && step_of(index) == 1 && known_prefix(mask) >= 0) {
+        store_prefix(f, store, known_prefix(mask));
     } else {
         masked_access(f, buffer, index, concealed(f, mask, value->dtype), tn_llvm_expr(f, value));
     }

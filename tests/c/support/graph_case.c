@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "interp/interp.h"
 #include "ir/verify.h"
+#include "support/harness.h"
 
 static void run_body(tn_ctx *cx, void *state) {
     const graph_test *test = state;
@@ -79,7 +80,8 @@ void restart_graph(graph_case *t) {
 
 tn_node module_of(graph_case *t, tn_node results) {
     tn_node params = tn_list(t->cx, t->params.at, t->params.count);
-    tn_node func = tn_graph_finish(&t->graph, "main", params, tn_list(t->cx, NULL, 0), results);
+    tn_node func =
+        tn_graph_finish(&t->graph, "main", params, tn_numbered_names(t->cx, params->count, results->count), results);
     return tn_module(t->cx, &func, 1);
 }
 

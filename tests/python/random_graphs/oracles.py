@@ -54,9 +54,37 @@ def all_nodes(graph):
             yield from all_nodes(attribute.g)
 
 
+def make_weights_unsigned(graph):
+    """Without VNNI, ONNX Runtime's sums of unsigned by signed bytes saturate. Adding 128 to a weight and to its zero
+    point leaves the meaning as it is."""
+    types = {value.name: value.type.tensor_type.elem_type for value in graph.input}
+    types |= {tensor.name: tensor.data_type for tensor in graph.initializer}
+    node, make, byte = graph.node[-1], onnx.helper.make_node, onnx.TensorProto.UINT8
+    positions = {"MatMulInteger": (1, 3), "QLinearMatMul": (3, 5), "QLinearConv": (3, 5)}.get(node.op_type)
+    if not positions or (types.get(node.input[0]), types.get(node.input[positions[0]])) != (
+        byte,
+        onnx.TensorProto.INT8,
+    ):
+        return
+    node.input.extend([""] * (positions[1] + 1 - len(node.input)))
+    graph.initializer.extend(
+        onnx.numpy_helper.from_array(*pair) for pair in [(np.int32(128), "shift"), (np.int8(0), "zero")]
+    )
+    for at in positions:
+        steps = [
+            make("Cast", [node.input[at] or "zero"], [f"wide{at}"], to=onnx.TensorProto.INT32),
+            make("Add", [f"wide{at}", "shift"], [f"shifted{at}"]),
+            make("Cast", [f"shifted{at}"], [f"unsigned{at}"], to=byte),
+        ]
+        node.input[at] = f"unsigned{at}"
+        for step in steps:
+            graph.node.insert(len(graph.node) - 1, step)
+
+
 def oldest_runtime_session(model):
     """ONNX Runtime refuses the newest opsets, but an operator means the same since its last change."""
     older = onnx.ModelProto.FromString(model.SerializeToString())
+    make_weights_unsigned(older.graph)
     opset = older.opset_import[0]
     changes = [onnx.defs.get_schema(node.op_type, opset.version).since_version for node in all_nodes(model.graph)]
     opset.version = max(7, *changes)
