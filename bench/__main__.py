@@ -1,5 +1,6 @@
 """Tenon beside ONNX Runtime, OpenVINO, torch.compile and ncnn.
 
+`costs [NAME...]` measures starting up, calling, sharing the cores and lying idle.
 `dynamic [NAME...]` times models whose sizes change, each from one library at three sizes.
 `symbolic [NAME...]` times a library with symbolic sizes beside one compiled for the fixed size.
 `operators [FAMILY...]` times single operators at seeded random shapes.
@@ -14,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench import dynamic, matmul, networks, operators, symbolic
+from bench import costs, dynamic, matmul, networks, operators, symbolic
 from bench.dynamic_models import DYNAMIC
 from bench.models import MODELS, STANDARD
 
@@ -38,6 +39,7 @@ def run_fixed(options: argparse.Namespace, folder: Path) -> bool:
 
 FIXED = Suite([*MODELS, "matmul"], [model.name for model in STANDARD], 7, run_fixed)
 SUITES = {
+    "costs": Suite(list(MODELS), FIXED.standard, 3, costs.run),
     "dynamic": Suite(list(DYNAMIC), dynamic.STANDARD, 3, dynamic.run),
     "operators": Suite(list(operators.FAMILIES), list(operators.FAMILIES), 2, operators.run),
     "symbolic": Suite(list(MODELS), symbolic.STANDARD, 7, symbolic.run),

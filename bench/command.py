@@ -52,6 +52,10 @@ def packed_weight_bytes(library: Path) -> int:
     return int(_report("inspect", library)["weight_bytes"])
 
 
+def median_seconds(library: Path) -> float:
+    return float(_report("bench", library)["median_ms"]) / 1e3
+
+
 def peak_flops(library: Path, threads: int) -> float:
     """The machine's FMA peak now, at the library's vector width."""
     return float(_report("bench", library, "--profile", "--runs", "1", "--threads", str(threads))["peak_gflops"]) * 1e9

@@ -189,6 +189,11 @@ class Track:
                 times[name] += worker.submit(_time_round, self.round_seconds).result()
         return {name: Result(statistics.median(times[name]), outputs[name]) for name in self.workers}
 
+    def time_together(self) -> list[list[float]]:
+        """One round of all at once, on the inputs of the last race."""
+        rounds = [worker.submit(_time_round, self.round_seconds) for worker in self.workers.values()]
+        return [each.result() for each in rounds]
+
 
 @contextmanager
 def track(names: Iterable[str], round_seconds: float = 0.25) -> Iterator[Track]:

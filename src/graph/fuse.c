@@ -1,6 +1,7 @@
 /* Makes a kernel of each group, in order, so that each knows how its operands lie and may say how its result should.
  * A convolution thus writes channels last and its neighbours follow it, with no transposes in between. Padding costs
- * no copy either: the producer leaves a halo round its result. */
+ * no copy either: the producer leaves a halo round its result. A window that alone reads the kernel before it joins
+ * that kernel, if the generators can then run the two depth first. */
 #include "base/text.h"
 #include "graph/functions.h"
 #include "graph/kernel.h"
@@ -12,11 +13,14 @@ enum { MAX_NAMED_OPERATORS = 4, MIN_CHANNELS_TO_MOVE = 16 };
 
 typedef struct {
     tn_ctx *cx;
+    const tn_target *target;
     tn_map stored;    /* a root's variable -> its tn_storage */
     tn_map constants; /* variables and stored tensors that are known when compiling */
     tn_map returned;  /* stored tensors that are already results */
     tn_function_set functions;
     tn_nodes body;
+    const tn_value *last; /* the root of the latest kernel that is neither constant nor a chain, or NULL */
+    int last_position;    /* in the body */
 } fuser;
 
 static void record(fuser *f, tn_node var, tn_storage storage) {
@@ -70,13 +74,43 @@ static bool is_dense(tn_node value, const tn_storage *storage) {
     return !storage->fill;
 }
 
+static const bool *constant_args(fuser *f, tn_kernel kernel) {
+    bool *constant = TN_NEW(f->cx, bool, (size_t)kernel.args.count + 1);
+    for (int i = 0; i < kernel.args.count; i++)
+        constant[i] = kernel.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, kernel.args.at[i]);
+    return constant;
+}
+
 static void choose_order(fuser *f, const tn_value *root, tn_kernel dense, tn_storage *storage) {
-    bool *constant = TN_NEW(f->cx, bool, (size_t)dense.args.count + 1);
-    for (int i = 0; i < dense.args.count; i++)
-        constant[i] = dense.args.at[i]->kind == TN_CONSTANT || tn_map_get(&f->constants, dense.args.at[i]);
     bool returned = root->class == TN_RESULT;
     TN_EACH (user, root->users) returned = returned || (*user)->class == TN_RESULT;
-    if (root->class != TN_PROGRAM) tn_preferred_layout(f->cx, dense.func, constant, returned, storage->order);
+    if (root->class != TN_PROGRAM)
+        tn_preferred_layout(f->cx, dense.func, constant_args(f, dense), returned, storage->order);
+}
+
+static bool is_read_only_by(const fuser *f, const tn_value *v, const tn_value *root) {
+    const tn_storage *own = tn_map_get(&f->stored, v->var);
+    TN_EACH (each, v->users) {
+        const tn_value *user = *each;
+        const tn_storage *padded = user->var ? tn_map_get(&f->stored, user->var) : NULL;
+        bool is_view = !user->root || (own && padded && padded->tensor == own->tensor);
+        if (is_view ? !is_read_only_by(f, user, root) : user->root != root) return false;
+    }
+    return true;
+}
+
+/* If the last kernel should be part of this one, takes it out of the body and returns its root. */
+static const tn_value *chain_with_last(fuser *f, const tn_value *root, const tn_storage *storage, tn_kernel *kernel) {
+    const tn_value *last = f->last;
+    if (!last || root->constant || root->class == TN_PROGRAM || tn_rank(root->var) != 4 || tn_rank(last->var) != 4)
+        return NULL;
+    if (!is_read_only_by(f, last, root)) return NULL;
+    tn_kernel both = tn_build_chained_kernel(f->cx, last, root, &f->stored, storage);
+    if (!tn_runs_depth_first(f->cx, both.func, constant_args(f, both), f->target)) return NULL;
+    *kernel = both;
+    f->body.count--;
+    for (int i = f->last_position; i < f->body.count; i++) f->body.at[i] = f->body.at[i + 1];
+    return last;
 }
 
 /* Views are not named, unless the kernel is nothing else. */
@@ -109,7 +143,10 @@ static void emit_kernel(fuser *f, const tn_value *root) {
         kernel = tn_build_kernel(cx, root, &f->stored, &storage);
 
     tn_text name = {0}, origin = {0};
+    const tn_value *earlier = chain_with_last(f, root, &storage, &kernel);
+    if (earlier) describe(cx, earlier, &name, &origin);
     describe(cx, root, &name, &origin);
+    if (!root->constant) f->last = earlier || root->class == TN_PROGRAM ? NULL : root, f->last_position = f->body.count;
     storage.tensor = tn_tensor_var(cx, root->var->name, tn_stored_type(cx, root->var->type, &storage));
     tn_node callee = tn_add_function(cx, &f->functions, kernel.func, name.chars);
     tn_bind_kernel_call(cx, &f->body, storage.tensor, callee, kernel.args, origin.chars);
@@ -137,6 +174,7 @@ static tn_node fuse_suite(void *state, tn_node suite) {
     tn_values values = tn_group_operators(cx, suite, &f->constants);
     tn_nodes results = {0}, outer_body = f->body;
     f->body = (tn_nodes){0};
+    f->last = NULL;
     TN_EACH (each, values) {
         const tn_value *v = *each;
         if (v->class == TN_RESULT) {
@@ -155,11 +193,12 @@ static tn_node fuse_suite(void *state, tn_node suite) {
     }
     suite = tn_suite(cx, tn_list(cx, f->body.at, f->body.count), tn_list(cx, results.at, results.count));
     f->body = outer_body;
+    f->last = NULL;
     return suite;
 }
 
-tn_node tn_fuse_operators(tn_ctx *cx, tn_node module) {
-    fuser f = {.cx = cx};
+tn_node tn_fuse_operators(tn_ctx *cx, tn_node module, const tn_target *target) {
+    fuser f = {.cx = cx, .target = target};
     tn_node main = tn_find_function(module, "main"), suite = fuse_suite(&f, tn_suite_of(cx, main));
     return tn_finish_module(cx, f.functions.all, main, suite);
 }

@@ -177,7 +177,27 @@ static void grow_forwards(tn_ctx *cx, tn_value *anchor) {
     members.at[closed - 1]->members = members;
 }
 
+/* Whether `user` multiplies by weights, with no window, what `operand` scales by something smaller. A contraction can
+ * do that to each row as it takes it in. */
+static bool is_cheap_prologue(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
+    if (user->class != TN_REDUCTION || user->operands.count > 2 || !tn_dtype_equal(user->var->dtype, TN_F32))
+        return false;
+    tn_node product = tn_reduce_value(user->element), scaling = operand->element;
+    if (product->kind != TN_MUL || scaling->kind != TN_MUL || tn_instruction_count(cx, scaling) > 3) return false;
+    TN_EACH (other, user->operands)
+        if (*other != operand && !(*other)->constant) return false;
+    tn_nodes loads = tn_collect(cx, scaling, TN_LOAD), read = loads_of(cx, user, operand),
+             steps = tn_reduce_axes(cx, user->element);
+    if (operand->constant || read.count != 1 || loads.count != 2 || tn_static_count(tn_space_of(cx, steps)) < 0)
+        return false;
+    if (tn_buffer_of(loads.at[0])->type == tn_buffer_of(loads.at[1])->type) return false;
+    for (int i = 1; i < read.at[0]->count; i++)
+        if (read.at[0]->at[i]->kind != TN_VAR && read.at[0]->at[i]->kind != TN_INT) return false;
+    return true;
+}
+
 static bool reads_repeatedly(tn_ctx *cx, const tn_value *user, const tn_value *operand) {
+    if (is_cheap_prologue(cx, user, operand)) return false;
     double reads = tn_likely_count(cx, user->var->type) * loads_of(cx, user, operand).count;
     if (user->class == TN_REDUCTION) reads *= tn_likely_count(cx, tn_space_of(cx, tn_reduce_axes(cx, user->element)));
     bool multiplies = user->class == TN_REDUCTION && tn_reduce_value(user->element)->kind != TN_LOAD;

@@ -147,25 +147,44 @@ static tn_kernel finish_kernel(tn_ctx *cx, builder b, tn_node result, tn_node bo
     return (tn_kernel){tn_with_child(cx, named.func, 0, tn_list(cx, params.at, params.count)), b.args};
 }
 
-tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *storage) {
-    builder b = {0};
-    tn_node result = tn_tensor_var(cx, "output", tn_stored_type(cx, root->var->type, storage)), index[TN_MAX_RANK];
+/* The statements that fill `result`. */
+static tn_node compute_group(tn_ctx *cx, builder *b, const tn_value *root, const tn_map *stored,
+                             const tn_storage *storage, tn_node result) {
+    tn_node index[TN_MAX_RANK];
     tn_nodes allocations = {0}, blocks = {0};
-    tn_map_put(cx, &b.buffers, root->var, result);
+    tn_map_put(cx, &b->buffers, root->var, result);
     stored_index(cx, storage, root->index.at, root->index.count, index);
     TN_EACH (each, root->members) {
         const tn_value *v = *each;
         const char *name = tn_value_name(cx, v);
         tn_node buffer = v == root ? result : tn_tensor_var(cx, name, v->var->type);
-        tn_node value = tn_rewrite(cx, tn_read_stored(cx, v->element, stored), use_buffers, &b);
+        tn_node value = tn_rewrite(cx, tn_read_stored(cx, v->element, stored), use_buffers, b);
         TN_PUSH(cx, blocks,
                 v->class == TN_PROGRAM ? value
                                        : block_for(cx, name, v->index, buffer, v == root ? index : v->index.at, value));
         if (v == root) break;
-        tn_map_put(cx, &b.buffers, v->var, buffer);
+        tn_map_put(cx, &b->buffers, v->var, buffer);
         TN_PUSH(cx, allocations, tn_alloc_buffer(cx, buffer, TN_GLOBAL));
     }
-    tn_node body = TN_SEQ_OF(cx, tn_seq(cx, allocations.at, allocations.count), tn_seq(cx, blocks.at, blocks.count),
-                             fill_halo(cx, root->var, storage, result));
+    return TN_SEQ_OF(cx, tn_seq(cx, allocations.at, allocations.count), tn_seq(cx, blocks.at, blocks.count),
+                     fill_halo(cx, root->var, storage, result));
+}
+
+tn_kernel tn_build_chained_kernel(tn_ctx *cx, const tn_value *earlier, const tn_value *root, const tn_map *stored,
+                                  const tn_storage *storage) {
+    builder b = {0};
+    tn_node first = NULL, result = tn_tensor_var(cx, "output", tn_stored_type(cx, root->var->type, storage));
+    if (earlier) {
+        const tn_storage *between = tn_map_get(stored, earlier->var);
+        tn_node buffer = tn_tensor_var(cx, "between", between->tensor->type);
+        tn_map_put(cx, &b.buffers, between->tensor, buffer);
+        first = TN_SEQ_OF(cx, tn_alloc_buffer(cx, buffer, TN_GLOBAL),
+                          compute_group(cx, &b, earlier, stored, between, buffer));
+    }
+    tn_node body = TN_SEQ_OF(cx, first, compute_group(cx, &b, root, stored, storage, result));
     return finish_kernel(cx, b, result, body);
+}
+
+tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *storage) {
+    return tn_build_chained_kernel(cx, NULL, root, stored, storage);
 }

@@ -19,6 +19,9 @@ typedef struct {
 tn_storage tn_dense_storage(tn_node tensor);
 /* `stored` maps the variable of each earlier root to its tn_storage; any other tensor is dense. */
 tn_kernel tn_build_kernel(tn_ctx *cx, const tn_value *root, const tn_map *stored, const tn_storage *storage);
+/* The same, but it first computes `earlier`, whose storage then lies within the function. */
+tn_kernel tn_build_chained_kernel(tn_ctx *cx, const tn_value *earlier, const tn_value *root, const tn_map *stored,
+                                  const tn_storage *storage);
 /* The type of the tensor that stores a value of type `type` in that way. */
 tn_node tn_stored_type(tn_ctx *cx, tn_node type, const tn_storage *storage);
 /* `root` with its loads of graph values turned into loads of the tensors that store them. */

@@ -7,7 +7,7 @@
 
 /* Groups primitive operators into unscheduled tensor functions, and chooses how each result lies in memory.
  * Afterwards every binding is a CALL_TIR, and each result of a suite is a binding of its own. */
-tn_node tn_fuse_operators(tn_ctx *cx, tn_node module);
+tn_node tn_fuse_operators(tn_ctx *cx, tn_node module, const tn_target *target);
 /* Schedules each function, and inserts the calls that pack its constant operands. */
 tn_node tn_schedule_kernels(tn_ctx *cx, tn_node module, const tn_target *target);
 /* Flattens the kernels, plans the workspace, and turns the graph into a tensor function that invokes them. */

@@ -31,20 +31,22 @@ static tn_node exp_fraction(tn_formula *f, tn_node x, double rounder, tn_node *b
     return TN_POLYNOMIAL(f, r, exp_series);
 }
 
-/* For x from -127, which gives 0, up to 127. */
-static tn_node two_to_the(tn_formula *f, tn_node x) {
+/* The 2^r of 2^(x * factor) = 2^n * 2^r, and in `*power` the 2^n, which is 0 at an n of -127 and infinite at 128. */
+static tn_node binary_fraction(tn_formula *f, tn_node x, double factor, tn_node *power) {
     double series[TN_COUNT(exp_series)];
     for (int i = 0; i < TN_COUNT(series); i++) series[i] = exp_series[i] * pow(M_LN2, TN_COUNT(series) - 1 - i);
-    tn_node rounder = real(f, 0x1.8p23 + 127), rounded = tn_named(f, "rounded", tn_add(f->cx, x, rounder));
-    tn_node r = tn_named(f, "r", tn_sub(f->cx, x, tn_sub(f->cx, rounded, rounder)));
-    return tn_mul(f->cx, TN_POLYNOMIAL(f, r, series), power_of_two(f, tn_reinterpret(f->cx, TN_I32, rounded)));
+    tn_node rounder = real(f, 0x1.8p23 + 127),
+            rounded = tn_named(f, "rounded", tn_multiply_add(f, x, real(f, factor), rounder));
+    tn_node r = tn_named(f, "r", tn_multiply_add(f, x, real(f, factor), tn_sub(f->cx, rounder, rounded)));
+    *power = power_of_two(f, tn_reinterpret(f->cx, TN_I32, rounded));
+    return TN_POLYNOMIAL(f, r, series);
 }
 
 /* Beside the 1, what would be denormal does not count; and what overflows a little early has a denormal inverse. */
 tn_node tn_expand_logistic_divisor(tn_formula *f, const tn_node *operands) {
-    tn_node biased,
-        fraction = exp_fraction(f, tn_named(f, "x", clamp(f, operands[0], -80, 89)), 0x1.8p23 + 127, &biased);
-    return tn_multiply_add(f, fraction, power_of_two(f, biased), real(f, 1));
+    tn_node x = tn_named(f, "x", clamp(f, operands[0], -80, 89)), power;
+    tn_node fraction = binary_fraction(f, x, M_LOG2E, &power);
+    return tn_multiply_add(f, fraction, power, real(f, 1));
 }
 
 /* Scaling in two halves reaches denormals and infinity, and at the lower clamp a half is exactly 0, so masked attention
@@ -160,7 +162,8 @@ tn_node tn_expand_erfc(tn_formula *f, const tn_node *operands) {
     tn_node x = operands[0];
     tn_node size = tn_named(f, "size", tn_min(cx, TN_MATH_OF(cx, FABS, x), real(f, underflow)));
     tn_node power = tn_named(f, "power", tn_mul(cx, TN_POLYNOMIAL(f, size, logarithm), size));
-    tn_node tail = tn_named(f, "tail", two_to_the(f, power));
+    tn_node scale, fraction = binary_fraction(f, power, 1, &scale),
+                   tail = tn_named(f, "tail", tn_mul(cx, fraction, scale));
     return tn_select(cx, tn_lt(cx, x, real(f, 0)), tn_sub(cx, real(f, 2), tail), tail);
 }
 

@@ -118,6 +118,11 @@ static tn_node widen_load(tn_rewriter *rewriter, tn_node load) {
     tn_node shuffled = is_vector(index) && index->kind != TN_RAMP && !is_masked(v) ? load_and_shuffle(v, load) : NULL;
     if (shuffled) return shuffled;
     if (!is_masked(v)) return tn_load(cx, buffer, &index);
+    /* A mask would keep a tile's sums out of registers. */
+    if (index->kind == TN_RAMP && index->at[0]->kind == TN_INT && tn_is_int(index->at[1], 1) &&
+        index->at[0]->imm.i >= 0 &&
+        tn_prove(cx, tn_le(cx, tn_int(cx, index->at[0]->imm.i + v->lanes), tn_dim(buffer, 0))))
+        return tn_load(cx, buffer, &index);
     if (is_vector(index)) return tn_masked_load(cx, buffer, index, v->mask);
     tn_node inside = tn_and(cx, tn_le(cx, tn_int(cx, 0), index), tn_lt(cx, index, tn_dim(buffer, 0)));
     return tn_if_then_else(cx, tn_simplify(cx, inside), tn_load(cx, buffer, &index), tn_number(cx, buffer->dtype, 0));

@@ -41,6 +41,17 @@ tn_node tn_dominant_load(tn_ctx *cx, tn_node expr, tn_nodes axes) {
     return dominant;
 }
 
+static bool collect_unconditional_load(tn_ctx *cx, tn_node node, void *loads) {
+    if (node->kind == TN_LOAD && !tn_collect(cx, node->at[1], TN_LOAD).count) TN_PUSH(cx, *(tn_nodes *)loads, node);
+    return node->kind != TN_IF_THEN_ELSE && node->kind != TN_LOAD;
+}
+
+tn_nodes tn_unconditional_loads(tn_ctx *cx, tn_node expr) {
+    tn_nodes loads = {0};
+    tn_visit(cx, expr, collect_unconditional_load, &loads);
+    return loads;
+}
+
 double tn_likely_stride(tn_ctx *cx, tn_node index, tn_node axis) {
     int64_t last = tn_likely(cx, axis->extent) - 1;
     if (last < 1) return 0;

@@ -11,7 +11,7 @@ enum {
     MIN_BLOCK_ROWS = 64,           /* enough work on a slab to hide fetching the next */
     TASKS_PER_CORE = 4,            /* so that stealing can even out the cores */
     TASK_PRODUCTS = 8000,          /* vector multiply-adds: about a microsecond */
-    ROWS_TO_REREAD_WEIGHTS = 128, /* for each core: enough to repay its fetching them all */
+    ROWS_TO_REREAD_WEIGHTS = 128,  /* for each core: enough to repay its fetching them all */
     ENOUGH_ROWS_TO_FIT = 32,
     MANY_TILES = 64,
     TYPICAL_ROWS = 120, /* which most heights divide */
@@ -37,9 +37,16 @@ static bool choose_form(tn_generator *g, const tn_contraction *c, tn_scaled_form
     tn_ctx *cx = g->cx;
     tn_node steps = tn_point_count(cx, c->steps);
     if (!tn_dtype_equal(c->reduce->dtype, TN_F32) || steps->kind != TN_INT || !c->steps.count) return false;
-    tn_scaled_problem problem = {steps, usual_rows(cx, c), tn_likely(cx, c->column->extent),
-                                 tn_staging_cycles(g, c->steps, c->left), c->constant_right, .repeats = tn_likely(cx, tn_point_count(cx, c->batch))};
-    return tn_choose_scaled_form(g, problem, form);
+    tn_scaled_problem problem = {steps,
+                                 usual_rows(cx, c),
+                                 tn_likely(cx, c->column->extent),
+                                 tn_staging_cycles(g, c->steps, c->left),
+                                 c->constant_right,
+                                 .repeats = tn_likely(cx, tn_point_count(cx, c->batch))};
+    if (tn_choose_scaled_form(g, problem, form)) return true;
+    /* A left that takes arithmetic is worth computing only once, even if it is then multiplied plainly. */
+    *form = tn_plain_form(g, problem);
+    return c->constant_right && c->left->kind == TN_MUL && steps->imm.i > 0;
 }
 
 static tn_tile_shape choose_shape(tn_generator *g, const tn_contraction *c, const tn_blocking *b) {
@@ -89,15 +96,15 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     tn_ctx *cx = g->cx;
     const tn_target *target = g->target;
     tn_blocking b = {0};
- b.scaled = choose_form(g, c, &b.form);
- b.shape = choose_shape(g, c, &b);
+    b.scaled = choose_form(g, c, &b.form);
+    b.shape = choose_shape(g, c, &b);
     int64_t element = tn_dtype_size(c->reduce->dtype), width = tn_tile_width(b.shape);
     tn_node rows = tn_point_count(cx, c->rows), batch = tn_point_count(cx, c->batch),
             steps = b.scaled ? tn_mul(cx, b.form.blocks, tn_int(cx, b.form.words)) : tn_point_count(cx, c->steps);
- b.row_tiles = tn_simplify(cx, tn_ceil_div(cx, rows, tn_int(cx, b.shape.rows)));
+    b.row_tiles = tn_simplify(cx, tn_ceil_div(cx, rows, tn_int(cx, b.shape.rows)));
     b.panels = tn_simplify(cx, tn_ceil_div(cx, c->column->extent, tn_int(cx, width)));
     b.short_rows = choose_short_rows(cx, rows, b.shape.rows, !b.scaled);
- b.slab = b.scaled ? 0 : choose_slab(g, c, width * element);
+    b.slab = b.scaled ? 0 : choose_slab(g, c, width * element);
 
     int64_t likely_steps = tn_max64(1, tn_likely(cx, steps)), likely_panels = tn_max64(1, tn_likely(cx, b.panels));
     int64_t right_bytes = likely_steps * likely_panels * width * element;
@@ -105,8 +112,8 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     int64_t left_bytes = load ? tn_likely(cx, tn_byte_count(cx, tn_buffer_of(load)->type)) : 0;
     int64_t row_bytes = likely_steps * element;
     if (!b.scaled) row_bytes = tn_max64(1, tn_min64(row_bytes, left_bytes / tn_max64(1, tn_likely(cx, rows))));
-    b.prefetches =
-        c->constant_right ? right_bytes > target->l1_bytes : !b.scaled && right_bytes > target->l2_bytes / 2 && lies_in_rows(cx, c);
+    b.prefetches = c->constant_right ? right_bytes > target->l1_bytes
+                                     : !b.scaled && right_bytes > target->l2_bytes / 2 && lies_in_rows(cx, c);
 
     int64_t block_rows = c->constant_right ? MAX_BLOCK_ROWS : MAX_PACKING_BLOCK_ROWS;
     if (c->constant_right && right_bytes <= target->l2_bytes / 4)
@@ -121,8 +128,9 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     b.group_panels = tn_min64(likely_panels, tn_ceil_div64(TASK_PRODUCTS, tn_max64(1, panel_products)));
 
     int64_t least_rows = tn_value_at_size(cx, tn_mul(cx, rows, batch), 1);
-    b.scales_in_task = b.scaled && b.panels->kind == TN_INT &&
-                       (right_bytes <= target->l2_bytes / 4 || least_rows >= (int64_t)ROWS_TO_REREAD_WEIGHTS * target->cores);
+    b.scales_in_task =
+        b.scaled && b.panels->kind == TN_INT &&
+        (right_bytes <= target->l2_bytes / 4 || least_rows >= (int64_t)ROWS_TO_REREAD_WEIGHTS * target->cores);
     if (b.scales_in_task) b.group_panels = likely_panels;
 
     /* Enough blocks to fit the cache; more while cores would idle and tasks stay worth having; a multiple of the

@@ -31,6 +31,8 @@ tn_node tn_pack(tn_generator *g, tn_nodes axes, tn_node value);
  * panel's columns. Returns the load of the one at `within`. */
 tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node column, tn_node value, int64_t width,
                        tn_node within);
+/* The nest's value, with each constant that lanes would gather from, such as a depthwise filter, laid out again. */
+tn_node tn_pack_strided_constants(tn_generator *g, tn_nest nest, tn_node lane_axis);
 /* Within a task, fills `lines` lines of `width` with panel `number` of `value`, a line for each of `steps`, and with
  * zeros past the last column and step. */
 tn_node tn_copy_panel(tn_generator *g, tn_node buffer, tn_node lines, int64_t width, tn_node number, tn_nodes steps,
@@ -49,6 +51,8 @@ tn_node tn_generate_winograd(tn_generator *g, tn_nest nest);
 /* attention.c: a softmax between two sums of products. It takes a nest with nothing stored in between, and gives NULL
  * for any other. The code is only for sizes at which `*applies` holds. */
 tn_node tn_generate_attention(tn_generator *g, tn_nest nest, tn_node *applies);
+/* chain.c: a contraction and the window that slides over its result, as the first `*nests` of a summary; or NULL. */
+tn_node tn_generate_chain(tn_generator *g, const tn_summary *summary, int *nests);
 /* An index whose strides order the axes as attention would like them in its result. NULL for other nests. */
 tn_node tn_attention_guide(tn_generator *g, tn_nest nest);
 /* The axis that a contraction would like in its lanes, were the layout of its result free. NULL for other nests. */
@@ -62,6 +66,9 @@ tn_node tn_reduction_loops(tn_ctx *cx, tn_kind combine, tn_node partials, int la
 /* decay.c: e^x for a float32 x <= 0, to a relative 1e-6. It is zero from the least exponent down. */
 tn_node tn_decay(tn_ctx *cx, tn_node x);
 enum { TN_LEAST_EXPONENT = -88 };
+
+/* split_sums.c: whether `nest` should finish a reduction from a new buffer, which `parts` fills. Changes it if so. */
+bool tn_split_reduction(tn_generator *g, tn_nest *nest, tn_nest *parts);
 
 /* tables.c: nests that fill new buffers, which `nest` is changed to read. */
 tn_nests tn_tabulate_lane_terms(tn_ctx *cx, tn_nest *nest);

@@ -157,11 +157,6 @@ static tn_node window_axis(const map_plan *plan, tn_node reduce) {
     return tn_likely_stride(cx, load->at[1], axis) < reach ? axis : NULL;
 }
 
-static bool collect_unconditional_load(tn_ctx *cx, tn_node node, void *loads) {
-    if (node->kind == TN_LOAD && !tn_collect(cx, node->at[1], TN_LOAD).count) TN_PUSH(cx, *(tn_nodes *)loads, node);
-    return node->kind != TN_IF_THEN_ELSE && node->kind != TN_LOAD;
-}
-
 static bool jumps_between_lanes(tn_ctx *cx, tn_node load, tn_node lane_axis) {
     tn_node stride = tn_stride(cx, load->at[1], lane_axis);
     return stride && (stride->kind != TN_INT || stride->imm.i > STREAMED_STRIDE);
@@ -169,8 +164,7 @@ static bool jumps_between_lanes(tn_ctx *cx, tn_node load, tn_node lane_axis) {
 
 static void find_transposes(map_plan *plan) {
     tn_ctx *cx = plan->g->cx;
-    tn_nodes loads = {0};
-    tn_visit(cx, plan->nest.value, collect_unconditional_load, &loads);
+    tn_nodes loads = tn_unconditional_loads(cx, plan->nest.value);
     TN_EACH (load, loads) {
         if (!jumps_between_lanes(cx, *load, plan->lane_axis)) continue;
         TN_EACH (axis, plan->tiled) {
@@ -200,28 +194,6 @@ static void choose_tile(map_plan *plan, tn_nodes reductions) {
         fitting_repeats(window ? tn_likely(cx, window->extent) : tn_likely(cx, extent) / plan->lanes, wanted);
     if (tn_likely(cx, extent) < plan->lanes && !window) plan->repeats = 1;
     if (!reductions.count && plan->lanes > 1) find_transposes(plan);
-}
-
-/* Lays out again each constant that the lanes would otherwise gather from, such as a depthwise filter. */
-static void pack_strided_constants(map_plan *plan, tn_nodes reductions) {
-    tn_ctx *cx = plan->g->cx;
-    TN_EACH (reduce, reductions) {
-        tn_nodes axes = {0}, loads = {0};
-        TN_EACH (axis, plan->nest.axes)
-            if (*axis != plan->lane_axis) TN_PUSH(cx, axes, *axis);
-        for (int i = 1; i < (*reduce)->count; i++) TN_PUSH(cx, axes, (*reduce)->at[i]);
-        TN_PUSH(cx, axes, plan->lane_axis);
-        tn_visit(cx, *reduce, collect_unconditional_load, &loads);
-        TN_EACH (load, loads) {
-            tn_nodes used = tn_axes_in(cx, axes, *load, true);
-            if (tn_likely_stride(cx, (*load)->at[1], plan->lane_axis) <= 1 || !tn_is_packable(plan->g, *load, used))
-                continue;
-            if (tn_likely(cx, tn_point_count(cx, used)) > tn_likely(cx, tn_dim(tn_buffer_of(*load), 0))) continue;
-            tn_node position = tn_simplify(cx, tn_flat_index(cx, tn_space_of(cx, used), used.at));
-            plan->nest.value =
-                tn_replace(cx, plan->nest.value, *load, tn_read(cx, tn_pack(plan->g, used, *load), position));
-        }
-    }
 }
 
 /* A transposition goes block by block, so that both sides use up each cache line, and several in a row. Within a
@@ -259,7 +231,7 @@ tn_node tn_generate_map(tn_generator *g, tn_nest nest, tn_threading threading) {
     }
     if (!plan.tiled.count) TN_PUSH(cx, plan.tiled, tn_counter(cx, "only", 1));
     plan.lane_axis = tn_last(plan.tiled);
-    pack_strided_constants(&plan, reductions);
+    plan.nest.value = tn_pack_strided_constants(g, nest, plan.lane_axis);
     choose_tile(&plan, reductions);
 
     tn_nodes loops = {0};

@@ -20,7 +20,8 @@ typedef struct {
 } tn_summary;
 
 /* summary.c. False if the function is anything but blocks that each fill a buffer in a perfect loop nest.
- * A temporary is stored if substituting it would repeat a reduction. */
+ * A temporary is stored if substituting it would repeat a reduction, or if a block fills it in another order or in
+ * part. */
 bool tn_summarise(tn_ctx *cx, tn_node func, tn_summary *summary);
 /* The nests of a function that has that summary, but with nothing stored. */
 tn_nests tn_substituted_nests(tn_ctx *cx, tn_node func, const tn_summary *summary);
@@ -46,6 +47,8 @@ tn_node tn_space_of(tn_ctx *cx, tn_nodes axes);
 tn_node tn_point_count(tn_ctx *cx, tn_nodes axes);
 /* Of the loads in `expr`, the one that reaches the most elements as `axes` and any reductions run; or NULL. */
 tn_node tn_dominant_load(tn_ctx *cx, tn_node expr, tn_nodes axes);
+/* The loads that every evaluation of `expr` makes, at indices that depend on no data. */
+tn_nodes tn_unconditional_loads(tn_ctx *cx, tn_node expr);
 static inline tn_node tn_last(tn_nodes nodes) { return nodes.count ? nodes.at[nodes.count - 1] : NULL; }
 
 /* work.c */

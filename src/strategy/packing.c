@@ -33,6 +33,26 @@ tn_node tn_pack_panels(tn_generator *g, tn_nodes axes, tn_node panel, tn_node co
                    tn_replace(cx, tn_flat_index(cx, tn_space_of(cx, axes), axes.at), inner, within));
 }
 
+tn_node tn_pack_strided_constants(tn_generator *g, tn_nest nest, tn_node lane_axis) {
+    tn_ctx *cx = g->cx;
+    tn_nodes reductions = tn_collect(cx, nest.value, TN_REDUCE);
+    TN_EACH (reduce, reductions) {
+        tn_nodes axes = {0}, loads = tn_unconditional_loads(cx, *reduce);
+        TN_EACH (axis, nest.axes)
+            if (*axis != lane_axis) TN_PUSH(cx, axes, *axis);
+        for (int i = 1; i < (*reduce)->count; i++) TN_PUSH(cx, axes, (*reduce)->at[i]);
+        TN_PUSH(cx, axes, lane_axis);
+        TN_EACH (load, loads) {
+            tn_nodes used = tn_axes_in(cx, axes, *load, true);
+            if (tn_likely_stride(cx, (*load)->at[1], lane_axis) <= 1 || !tn_is_packable(g, *load, used)) continue;
+            if (tn_likely(cx, tn_point_count(cx, used)) > tn_likely(cx, tn_dim(tn_buffer_of(*load), 0))) continue;
+            tn_node position = tn_simplify(cx, tn_flat_index(cx, tn_space_of(cx, used), used.at));
+            nest.value = tn_replace(cx, nest.value, *load, tn_read(cx, tn_pack(g, used, *load), position));
+        }
+    }
+    return nest.value;
+}
+
 static tn_node fill(tn_generator *g, tn_node buffer, tn_node start, tn_nodes axes, tn_node column, tn_node value) {
     tn_nest nest = {.buffer = buffer, .index = tn_add(g->cx, start, column), .value = value};
     TN_EACH (axis, axes) TN_PUSH(g->cx, nest.axes, *axis);
@@ -50,5 +70,6 @@ tn_node tn_copy_panel(tn_generator *g, tn_node buffer, tn_node lines, int64_t wi
     tn_node clear = fill(g, buffer, tn_mul(cx, tn_add(cx, filled, rest), line), (tn_nodes){&rest, 1, 0},
                          tn_counter(cx, "column", width), tn_number(cx, value->dtype, 0));
     tn_node start = tn_mul(cx, tn_flat_index(cx, tn_space_of(cx, steps), steps.at), line);
-    return TN_SEQ_OF(cx, tn_is_int(rest->extent, 0) ? NULL : clear, fill(g, buffer, start, steps, within, tn_replace(cx, value, column, tn_add(cx, first, within))));
+    return TN_SEQ_OF(cx, tn_is_int(rest->extent, 0) ? NULL : clear,
+                     fill(g, buffer, start, steps, within, tn_replace(cx, value, column, tn_add(cx, first, within))));
 }

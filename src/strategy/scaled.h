@@ -39,6 +39,7 @@ typedef struct {
 } tn_scaled_problem;
 
 /* scaled_form.c */
+tn_scaled_form tn_plain_form(tn_generator *g, tn_scaled_problem problem); /* of floats with no units */
 tn_scaled_form tn_best_scaled_form(tn_generator *g, tn_scaled_problem problem);
 /* The same, but false if plain multiply-adds are as fast, or the precision allows nothing else. */
 bool tn_choose_scaled_form(tn_generator *g, tn_scaled_problem problem, tn_scaled_form *form);

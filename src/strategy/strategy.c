@@ -2,11 +2,13 @@
 #include "strategy/strategy.h"
 
 #include "base/text.h"
-#include "strategy/generator.h"
+#include "strategy/chain.h"
 
 static tn_node generate_map_with_tables(tn_generator *g, tn_nest nest) {
     tn_ctx *cx = g->cx;
     tn_nests tables = tn_tabulate_lane_terms(cx, &nest);
+    tn_nest parts;
+    if (tn_split_reduction(g, &nest, &parts)) TN_PUSH(cx, tables, parts);
     tn_nodes code = {0};
     TN_EACH (table, tables) {
         TN_PUSH(cx, code, tn_alloc_buffer(cx, table->buffer, TN_GLOBAL));
@@ -42,6 +44,11 @@ static tn_node generate_each(tn_generator *g, tn_nodes stored, const tn_nest *ne
 /* With no temporary stored where a generator can do without, and otherwise one nest after another. */
 static tn_node generate_function(tn_generator *g, tn_node func, const tn_summary *summary) {
     tn_ctx *cx = g->cx;
+    int chained;
+    tn_node chain = tn_generate_chain(g, summary, &chained);
+    if (chain)
+        return TN_SEQ_OF(cx, tn_simplify(cx, chain),
+                         generate_each(g, (tn_nodes){0}, summary->nests.at + chained, summary->nests.count - chained));
     tn_nests whole = summary->stored.count ? tn_substituted_nests(cx, func, summary) : (tn_nests){0};
     tn_node applies = tn_bool(cx, false);
     tn_node together = whole.count ? tn_generate_attention(g, tn_normalise(cx, whole.at[0]), &applies) : NULL;
@@ -128,6 +135,13 @@ tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_tar
         TN_LIST_OF(cx, tn_attr(cx, "flops", tn_simplify(cx, flops)), tn_attr(cx, "bytes", tn_simplify(cx, bytes)));
     plan.func = finish_function(cx, func->name, &parts, attrs, code);
     return plan;
+}
+
+bool tn_runs_depth_first(tn_ctx *cx, tn_node func, const bool *constant, const tn_target *target) {
+    tn_summary summary;
+    if (!tn_summarise(cx, func, &summary)) return false;
+    tn_generator g = start_generator(cx, &summary, constant, target);
+    return tn_match_chain(&g, &summary, &(tn_chain){0});
 }
 
 void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, bool returned, int *order) {

@@ -19,6 +19,9 @@ typedef struct {
  * sequence of blocks is left as it is. */
 tn_plan tn_schedule(tn_ctx *cx, tn_node func, const bool *constant, const tn_target *target);
 
+/* Whether a function that passes an image from one reduction to the next would be scheduled without storing it. */
+bool tn_runs_depth_first(tn_ctx *cx, tn_node func, const bool *constant, const tn_target *target);
+
 /* The order, outermost first, in which the function would like the axes of its result to lie in memory.
  * A result that is `returned` would then need a transposing copy. */
 void tn_preferred_layout(tn_ctx *cx, tn_node func, const bool *constant, bool returned, int *order);

@@ -9,7 +9,7 @@ typedef struct {
     tn_map read;        /* the flat buffers that have been loaded from */
     tn_nodes reducing;  /* the axes that the block at hand reduces */
     bool multiplies;    /* whether it sums products */
-    tn_node repeated;   /* the first temporary whose reductions it would repeat */
+    tn_node to_store;   /* the first temporary that turns out not to suit substitution */
     bool failed;
 } reader;
 
@@ -34,7 +34,7 @@ static tn_node resolve_load(tn_rewriter *rewriter, tn_node node) {
     const tn_nest *formula = tn_map_get(&r->formulas, buffer);
     if (formula) {
         tn_node value = tn_substitute(cx, formula->value, formula->axes.at, indices, formula->axes.count);
-        if (!r->repeated && would_repeat(r, value)) r->repeated = buffer;
+        if (!r->to_store && would_repeat(r, value)) r->to_store = buffer;
         return value;
     }
     tn_node flat = tn_map_get(&r->flat, buffer), position = flat_position(cx, buffer, indices);
@@ -97,9 +97,10 @@ static bool read_nest(reader *r, tn_node statement, tn_summary *summary) {
     r->multiplies = value->kind == TN_REDUCE && tn_reduce_value(value)->kind == TN_MUL;
     nest->value = tn_simplify(cx, tn_rewrite(cx, value, resolve_load, r));
     if (tn_map_get(&r->temporaries, buffer) && !tn_map_get(&r->flat, buffer)) {
-        if (tn_rank(buffer) != nest->axes.count) return false;
-        for (int i = 0; i < nest->axes.count; i++)
-            if (store->at[i + 2] != nest->axes.at[i]) return false;
+        bool is_formula = tn_rank(buffer) == nest->axes.count;
+        for (int i = 0; is_formula && i < nest->axes.count; i++) is_formula = store->at[i + 2] == nest->axes.at[i];
+        if (!is_formula && !r->to_store) r->to_store = buffer;
+        if (!is_formula) return false;
         tn_map_put(cx, &r->formulas, buffer, nest);
     } else {
         nest->buffer = tn_map_get(&r->flat, buffer);
@@ -147,8 +148,8 @@ bool tn_summarise(tn_ctx *cx, tn_node func, tn_summary *summary) {
         TN_PUSH(cx, summary->flat, tn_is_tensor(*param) ? flat_view(cx, *param) : *param);
     for (tn_nodes stored = {0};;) {
         reader r = read_function(cx, func, stored, summary);
-        if (r.failed || !r.repeated) return !r.failed;
-        TN_PUSH(cx, stored, r.repeated);
+        if (!r.to_store) return !r.failed;
+        TN_PUSH(cx, stored, r.to_store);
     }
 }
 

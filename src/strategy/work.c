@@ -50,7 +50,10 @@ tn_node tn_nest_flops(tn_ctx *cx, tn_nest nest) {
     tn_node flops = tn_mul(cx, tn_point_count(cx, nest.axes), tn_int(cx, outside_reductions(cx, nest.value).flops));
     tn_nodes reductions = tn_collect(cx, nest.value, TN_REDUCE);
     TN_EACH (reduce, reductions) {
-        int64_t each = outside_reductions(cx, tn_reduce_value(*reduce)).flops + tn_is_float((*reduce)->dtype);
+        /* What a product's factors take is done once for many steps. */
+        tn_node term = tn_reduce_value(*reduce);
+        int64_t each =
+            tn_is_float(term->dtype) ? 1 + (term->kind == TN_MUL ? 1 : outside_reductions(cx, term).flops) : 0;
         flops = tn_add(cx, flops, tn_mul(cx, steps_of(cx, nest, *reduce), tn_int(cx, each)));
     }
     return tn_simplify(cx, flops);

@@ -7,7 +7,7 @@ import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
 import tenon
-from onnx_support import Graph, floats, integers, weights
+from onnx_support import Graph, floats, integers, runtime_session, weights
 
 TARGETS = ["native", "x86-64-v3"]
 
@@ -64,6 +64,66 @@ def test_groups_narrower_than_a_vector(target, width):
     g.add("Conv", floats("n", 48, 9, 11), weight, group=48 // width, pads=[1] * 4)
     exact = [convolve(x[:, at : at + width], weight[at : at + width], 1) for at in range(0, 48, width)]
     assert relative_error(tenon.compile(g.model(), target)(x), np.concatenate(exact, 1)) < 1e-6
+
+
+@pytest.mark.parametrize("precision", ["f32", "fast"])
+@pytest.mark.parametrize(
+    ("channels", "height", "width", "operator", "window"),
+    [
+        (96, 60, 45, "Conv", {"kernel_shape": [3, 3], "pads": [1] * 4}),
+        (144, 57, 29, "Conv", {"kernel_shape": [5, 5], "pads": [2, 2, 1, 1], "strides": [2, 2]}),
+        (80, 15, 200, "Conv", {"kernel_shape": [3, 3], "pads": [9, 0, 20, 2], "dilations": [3, 2]}),
+        (1024, 13, 13, "Conv", {"kernel_shape": [7, 1]}),
+        (64, 112, 50, "MaxPool", {"kernel_shape": [3, 3], "pads": [1] * 4, "strides": [2, 2]}),
+        (64, 71, 64, "MaxPool", {"kernel_shape": [2, 2], "strides": [3, 3]}),
+    ],
+)
+def test_a_window_runs_depth_first_with_the_convolution_before_it(
+    cli, tmp_path, precision, channels, height, width, operator, window
+):
+    x, g = weights(3, 40, height, width), Graph()
+    image = g.add("Transpose", floats("n", height, width, 40), perm=[0, 3, 1, 2])
+    image = g.add("Elu", g.add("Conv", image, weights(channels, 40, 1, 1), weights(channels)))
+    if operator == "Conv":
+        image = g.add("Conv", image, weights(channels, 1, *window["kernel_shape"]), group=channels, **window)
+    else:
+        image = g.add(operator, image, **window)
+    g.add("Conv", image, weights(8, channels, 3, 3), pads=[1] * 4)
+    model, x = g.model(), np.ascontiguousarray(x.transpose(0, 2, 3, 1))
+    (tmp_path / "model.onnx").write_bytes(model.SerializeToString())
+    assert "strip" in cli("compile", "model.onnx", "--emit", "tensor")
+    (expected,) = runtime_session(model).run(None, {model.graph.input[0].name: x})
+    assert relative_error(tenon.compile(model, precision=precision)(x), expected) < (
+        1e-5 if precision == "f32" else 1e-3
+    )
+
+
+@pytest.mark.parametrize("precision", ["f32", "fast"])
+def test_squeeze_and_excite(cli, tmp_path, precision):
+    x, weight, g = weights(2, 28, 28, 72), weights(24, 72, 1, 1), Graph()
+    identity = np.eye(72, dtype=np.float32)[:, :, None, None]
+    image = g.add("Transpose", floats("n", 28, 28, 72), perm=[0, 3, 1, 2])
+    g.add(
+        "Conv",
+        g.add("Mul", image, g.add("Sigmoid", g.add("Conv", g.add("GlobalAveragePool", image), identity))),
+        weight,
+    )
+    (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
+    assert "multiply_conv2d" in cli("compile", "model.onnx", "--emit", "fused")
+    gates = 1 / (1 + np.exp(-x.mean((1, 2), np.float64, keepdims=True)))
+    exact = np.einsum("nhwc,oc->nohw", x * gates, weight[:, :, 0, 0])
+    assert relative_error(tenon.compile(g.model(), precision=precision)(x), exact) < (
+        1e-6 if precision == "f32" else 3e-4
+    )
+
+
+@pytest.mark.parametrize("target", ["x86-64-v2", *TARGETS])
+def test_rows_narrower_than_a_vector_are_padded_with_zeros(target):
+    g, widths = Graph(), range(1, 14)
+    results = [g.add("Pad", floats(6, width), np.array([1, 1, 1, 1])) for width in widths]
+    inputs = [weights(6, width, low=0.5) for width in widths]
+    for found, x in zip(tenon.compile(g.model(*results), target)(*inputs), inputs, strict=True):
+        np.testing.assert_array_equal(found, np.pad(x, 1))
 
 
 def test_an_exported_group_norm_is_recovered(cli, tmp_path):

@@ -74,6 +74,12 @@ def test_a_large_exponent_stays_odd(target, dtype):
     np.testing.assert_array_equal(actual, [-np.inf, -1, 1, -np.inf])
 
 
+def test_the_logistic_function(target):
+    graph, x = Graph(), sweep()
+    (actual,) = run(graph, [graph.add("Sigmoid", floats(x.size))], target, x)
+    np.testing.assert_allclose(actual, 1 / (1 + np.exp(-x.astype(np.float64))), rtol=5e-6, atol=5e-39)
+
+
 def test_the_tail_of_gelu(target):
     """GELU is where erfc is used, for its relative accuracy far below zero."""
     graph, x = Graph(), np.append(np.linspace(-12, 12, 100001, dtype=np.float32), np.float32([np.inf, np.nan]))

@@ -132,11 +132,14 @@ static int64_t known_prefix(tn_node mask) {
     return tn_max64(0, tn_min64(end->imm.i, mask->dtype.lanes));
 }
 
-/* AVX2's masked store takes dozens of cycles on some processors, and a few narrow stores do not. */
+/* AVX2's masked store takes dozens of cycles on some processors, and a few narrow stores do not. The value is
+ * concealed, because LLVM 22 can drop the mask of a load from which only one lane is taken. */
 static void store_prefix(tn_llvm_function *f, tn_node store, int64_t count) {
     tn_ctx *cx = f->cx;
     tn_node value = tn_var(cx, "stored", tn_value_of(store)->dtype);
-    tn_llvm_define(f, value, tn_llvm_expr(f, tn_value_of(store)));
+    tn_llvm_define(f, value,
+                   tn_llvm_value(f, "call %s asm \"\", \"=x,0\"(%s) nounwind willreturn memory(none)",
+                                 tn_llvm_type(cx, value->dtype), tn_llvm_typed(f, tn_value_of(store))));
     for (int64_t done = 0, width = TN_MAX_LANES; done < count; width /= 2) {
         if (width > count - done) continue;
         tn_nodes picks = {0};
@@ -154,12 +157,14 @@ void tn_llvm_store(tn_llvm_function *f, tn_node store) {
     tn_node buffer = tn_buffer_of(store), index = store->at[2];
     tn_node value = tn_cast(cx, in_memory(buffer->dtype), tn_value_of(store));
     tn_node mask = store->kind == TN_MASKED_STORE ? store->at[3] : all_lanes(cx, index);
+    int bytes = tn_dtype_size(value->dtype);
+    bool is_register = value->dtype.bits >= 32 && (bytes == 16 || bytes == f->module->target->vector_bytes);
     if (store->kind == TN_STORE && step_of(index) == 1) {
         const char *stored = tn_llvm_typed(f, value);
         tn_llvm_line(f, "store %s, ptr %s, align 1", stored, tn_llvm_address(f, buffer, value->dtype, start_of(index)));
     } else if (index->dtype.lanes == 1) {
         tn_llvm_stmt(f, tn_if(cx, mask, tn_store(cx, buffer, tn_value_of(store), &index), NULL));
-    } else if (!f->module->target->has_masks && step_of(index) == 1 && known_prefix(mask) >= 0) {
+    } else if (!f->module->target->has_masks && is_register && step_of(index) == 1 && known_prefix(mask) >= 0) {
         store_prefix(f, store, known_prefix(mask));
     } else {
         masked_access(f, buffer, index, concealed(f, mask, value->dtype), tn_llvm_expr(f, value));
