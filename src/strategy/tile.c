@@ -28,7 +28,7 @@ static double tile_cycles(const tn_target *target, tn_tile_shape shape, tn_tile_
     double step = fmax(fmax(arithmetic, (target->fma_latency + 1.0) / (problem.inner.round > 1 ? 1.5 : 1)),
                        fmax(loading, streaming));
     /* A tile that is close to another limit stalls more often than one that is not. */
-    step += 0.15 * loading + 0.03 * streaming;
+    step += (problem.inner.round > 1 ? 0.3 : 0.15) * loading + 0.03 * streaming;
     if (rows_in_one_set(shape.rows, problem.row_bytes) > SPARE_WAYS) step *= 1.2;
     return (double)problem.steps * step + sums + TILE_OVERHEAD;
 }

@@ -16,6 +16,10 @@ def relative_error(found, exact):
     return np.linalg.norm(np.asarray(found) - exact) / np.linalg.norm(exact)
 
 
+def innermost_loops(text):
+    return [body for _, body in re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\bj\w+\s+\1\b", text, re.M | re.S)]
+
+
 def convolution(shape, weight, pad):
     """The 1x1 identity in front leaves the data channels last, as it is inside a network."""
     g = Graph()
@@ -173,10 +177,33 @@ def test_tiles_stay_in_registers(cli, tmp_path, target):
     g.add("Conv", g.add("Relu", x), weights(256, 96, 1, 1))
     (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
     text = cli("compile", "model.onnx", "--emit", "asm", "--target", target)
-    loops = [body for _, body in re.findall(r"^(\.LBB\w+):((?:(?!^\.LBB).)*?)\bj\w+\s+\1\b", text, re.M | re.S)]
+    loops = innermost_loops(text)
     tiles = [body for body in loops if body.count("vfmadd") >= 8 and "vbroadcastss" in body and "vsub" not in body]
     assert len(tiles) >= 3
     assert not [body for body in tiles if re.search(r"[yz]mm\d+, -?\d*\(%rsp\)", body)]
+
+
+@pytest.mark.parametrize(
+    ("target", "precision", "product"),
+    [
+        ("znver5", "f32", "vaddps"),
+        ("znver5", "fast", "vpaddw"),
+        ("znver5", "int8", "vpdpbusd"),
+        ("icelake", "fast", "vpdpwssd"),
+        ("znver3", "fast", "vpaddw"),
+    ],
+)
+def test_scaled_tiles_stay_in_registers(cli, tmp_path, target, precision, product):
+    g = Graph()
+    g.add("MatMul", floats(120, 768), weights(768, 768))
+    (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
+    text = cli("compile", "model.onnx", "--emit", "asm", "--target", target, "--precision", precision)
+    tiles = [body for body in innermost_loops(text) if "prefetch" in body]
+    assert tiles
+    for body in tiles:
+        assert body.count(product) >= 16
+        assert "(%rsp)" not in body
+        assert "vpmaddwd" not in body or target == "znver3"
 
 
 @pytest.mark.parametrize("target", TARGETS)

@@ -80,12 +80,14 @@ tn_program tn_generate_llvm(tn_ctx *cx, tn_node module, const tn_target *target)
     TN_EACH (func, *module)
         if (*func != host) write_kernel(&m, *func);
     write_entry(&m, host, sizes);
+    /* LLVM would split each such dot product in two for its latency, which a tile hides anyway. */
+    const char *tuning = target->has_byte_dot ? ",+fast-dpwssd" : "";
     int vector_bits = 8 * target->vector_bytes;
     tn_append(cx, &m.functions,
               "@tenon_weights = external hidden constant i8\n%s\n"
               "attributes #0 = { nounwind noinline \"target-cpu\"=\"x86-64\" \"tune-cpu\"=\"%s\" "
-              "\"target-features\"=\"%s\" \"prefer-vector-width\"=\"%d\" \"min-legal-vector-width\"=\"%d\" }\n"
+              "\"target-features\"=\"%s%s\" \"prefer-vector-width\"=\"%d\" \"min-legal-vector-width\"=\"%d\" }\n"
               "!0 = !{!\"branch_weights\", i32 1000000, i32 1}\n",
-              tn_text_chars(&m.globals), target->cpu, target->features, vector_bits, vector_bits);
+              tn_text_chars(&m.globals), target->cpu, target->features, tuning, vector_bits, vector_bits);
     return (tn_program){m.functions.chars, target->triple, describe(&m, host, sizes), m.weights.at, m.weights.count};
 }
