@@ -26,6 +26,7 @@ static const pass passes[] = {
     {"integer products",   TN_STAGE_GRAPH,   MODULE,      .run = tn_multiply_as_integers},
     {"hoist elementwise",  TN_STAGE_GRAPH,   MODULE,      .run = tn_hoist_elementwise},
     {"fold scales",        TN_STAGE_GRAPH,   MODULE,      .run = tn_fold_scales, .rearranges = true},
+    {"merge siblings",     TN_STAGE_GRAPH,   EACH_GRAPH,  .run = tn_merge_sibling_layers},
     {"expand composites",  TN_STAGE_FUSED,   EACH_GRAPH,  .run = tn_expand_composites},
     {"byte products",      TN_STAGE_FUSED,   MODULE,      .run_for_target = tn_multiply_as_bytes},
     {"hoist their parts",  TN_STAGE_FUSED,   MODULE,      .run = tn_hoist_elementwise},

@@ -13,5 +13,7 @@ tn_node tn_multiply_as_integers(tn_ctx *cx, tn_node module);
 tn_node tn_fold_scales(tn_ctx *cx, tn_node module);
 /* Moves elementwise operators above reshapes and permutations, next to the operator whose epilogue they can join. */
 tn_node tn_hoist_elementwise(tn_ctx *cx, tn_node module);
+/* Of one function: makes one matmul of those that multiply the same data by weights and are then reshaped. */
+tn_node tn_merge_sibling_layers(tn_ctx *cx, tn_node func);
 /* Runs after composites are expanded. */
 tn_node tn_multiply_as_bytes(tn_ctx *cx, tn_node module, const tn_target *target);

@@ -131,6 +131,14 @@ static tn_node read_from_panels(tn_rewriter *rewriter, tn_node node) {
                    steps.count ? a->key : tn_int(cx, 0), column);
 }
 
+static tn_node multiply_by_inverses(tn_rewriter *rewriter, tn_node node) {
+    if (node == rewriter->state) return node;
+    node = tn_rewrite_children(rewriter, node);
+    if (node->kind != TN_DIV || node->at[1]->kind != TN_FLOAT || !isnormal((float)(1 / node->at[1]->imm.f)))
+        return node;
+    return tn_mul(rewriter->cx, node->at[0], tn_number(rewriter->cx, node->dtype, 1 / node->at[1]->imm.f));
+}
+
 /* Runs `finish` on each whole sum of the tiles that cover `rows`. `totals` has a line for each row, which is `row`. */
 static tn_node multiply(const emitter *e, const product *p, tn_scaled_panel right, tn_node rows, tn_node blocks,
                         tn_node totals, tn_node row, tn_node finish) {
@@ -160,7 +168,8 @@ static tn_node score_panel(emitter *e, tn_node scores) {
     tn_node queries = copy_panel(e, "queries", padded_steps(cx, &p->form), a->steps, a->queries);
     tn_scaled_panel right = new_right(e, &p->form);
     TN_PUSH(cx, e->code, tn_scale_staged_panel(cx, &p->form, right, queries));
-    tn_node score = tn_rewrite(cx, a->score, read_from_panels, e);
+    tn_node score =
+        tn_rewrite(cx, tn_rewrite(cx, a->score, read_from_panels, e), multiply_by_inverses, (void *)a->product);
     e->visible = e->key_bound
                      ? tn_count_visible_keys(cx, a, (tn_query_panel){tile, score, queries, e->key_bound}, &e->code)
                      : a->key->extent;

@@ -11,7 +11,7 @@ enum {
     MIN_BLOCK_ROWS = 64,           /* enough work on a slab to hide fetching the next */
     TASKS_PER_CORE = 4,            /* so that stealing can even out the cores */
     TASK_PRODUCTS = 8000,          /* vector multiply-adds: about a microsecond */
-    ROWS_TO_REREAD_WEIGHTS = 128,  /* for each core: enough to repay its fetching them all */
+    ROWS_TO_REREAD_WEIGHTS = 96,   /* for each core: enough to repay its fetching them all */
     ENOUGH_ROWS_TO_FIT = 32,
     MANY_TILES = 64,
     TYPICAL_ROWS = 120, /* which most heights divide */
@@ -119,7 +119,7 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     if (c->constant_right && right_bytes <= target->l2_bytes / 4)
         block_rows = tn_min64(block_rows, tn_max64(MIN_BLOCK_ROWS, target->l1_bytes / 2 / row_bytes));
     /* Scaled rows are read again for each panel, which has few steps to spend on each. */
-    if (b.scaled) block_rows = tn_min64(block_rows, tn_max64(ROWS_TO_REREAD_WEIGHTS, target->l2_bytes / 2 / row_bytes));
+    if (b.scaled) block_rows = tn_min64(block_rows, tn_max64(MAX_BLOCK_ROWS / 2, target->l2_bytes / 2 / row_bytes));
     b.max_block_tiles = tn_ceil_div64(block_rows, b.shape.rows);
 
     tn_node one = tn_int(cx, 1), cores = tn_int(cx, target->cores);
@@ -128,9 +128,9 @@ tn_blocking tn_choose_blocking(tn_generator *g, const tn_contraction *c) {
     b.group_panels = tn_min64(likely_panels, tn_ceil_div64(TASK_PRODUCTS, tn_max64(1, panel_products)));
 
     int64_t least_rows = tn_value_at_size(cx, tn_mul(cx, rows, batch), 1);
-    b.scales_in_task =
-        b.scaled && b.panels->kind == TN_INT &&
-        (right_bytes <= target->l2_bytes / 4 || least_rows >= (int64_t)ROWS_TO_REREAD_WEIGHTS * target->cores);
+    int64_t enough_rows = ROWS_TO_REREAD_WEIGHTS / (right_bytes <= 2 * (int64_t)target->l2_bytes ? 2 : 1);
+    b.scales_in_task = b.scaled && b.panels->kind == TN_INT &&
+                       (right_bytes <= target->l2_bytes / 4 || least_rows >= enough_rows * target->cores);
     if (b.scales_in_task) b.group_panels = likely_panels;
 
     /* Enough blocks to fit the cache; more while cores would idle and tasks stay worth having; a multiple of the

@@ -2,7 +2,6 @@
 #include "strategy/winograd.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 enum {
     BLOCK_PATCHES = 30, /* enough that each weight fetched is used a few dozen times */
@@ -64,7 +63,7 @@ static double likely_cycles(tn_generator *g, tn_winograd *w) {
     double positions = w->form ? w->form->span * w->form->span : 1;
     problem.staging = w->form ? 0 : 1.5 * steps / lanes;
     problem.repeats = (int64_t)positions;
- problem.needs_halves = w->form;
+    problem.needs_halves = w->form;
     w->scaled = tn_choose_scaled_form(g, problem, &w->scaling);
     double each = tn_row_cycles(g, problem, w->scaled ? &w->scaling : NULL);
     if (w->form) each += TRANSFORM_CYCLES * (steps + columns) / lanes;
@@ -78,7 +77,6 @@ static bool choose_form(tn_generator *g, tn_winograd *best) {
     for (int i = 0; i < TN_COUNT(tn_winograd_forms); i++) {
         trial.form = &tn_winograd_forms[i];
         double cycles = likely_cycles(g, &trial);
-        if (getenv("F2") && i) continue;
         if (cycles < fewest) *best = trial, fewest = cycles;
     }
     return best->form;
@@ -103,13 +101,14 @@ static void cut_into_tasks(const tn_generator *g, tn_winograd *w) {
     int64_t channels = w->channel->extent->imm.i, likely = (int64_t)likely_patches(cx, w, w->form->results);
     int64_t rows = tn_ceil_div64(likely, count_blocks(g, tn_int(cx, likely), BLOCK_PATCHES)->imm.i);
     tn_tile_problem problem = {.rows = rows,
-                                                           .columns = w->c.column->extent->imm.i,
-                                                           .steps = channels,
-                                                           .row_bytes = 4 * channels,
-                                                           .evenly_spaced_rows = true,
-                                                           .last_rows = TN_PADDED_TILE, .inner = {TN_MUL, 1, 1},
-                                                           .lanes = g->target->vector_bytes / 4};
- w->shape = tn_choose_tile(g->target, w->scaled ? tn_scaled_tile_problem(&w->scaling, problem) : problem);
+                               .columns = w->c.column->extent->imm.i,
+                               .steps = channels,
+                               .row_bytes = 4 * channels,
+                               .evenly_spaced_rows = true,
+                               .last_rows = TN_PADDED_TILE,
+                               .inner = {TN_MUL, 1, 1},
+                               .lanes = g->target->vector_bytes / 4};
+    w->shape = tn_choose_tile(g->target, w->scaled ? tn_scaled_tile_problem(&w->scaling, problem) : problem);
     w->block_patches = tn_round_up64(BLOCK_PATCHES, w->shape.rows);
     w->blocks = count_blocks(g, tn_point_count(cx, w->patches), BLOCK_PATCHES);
     w->panels = tn_ceil_div(cx, w->c.column->extent, tn_int(cx, tn_tile_width(w->shape)));

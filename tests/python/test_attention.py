@@ -103,3 +103,26 @@ def test_heads_that_share_keys():
     heads_last = [x.swapaxes(1, 2) for x in (q, k.repeat(3, 1), v.repeat(3, 1))]
     exact = attend(*heads_last, causal(48, 48, -np.inf)).swapaxes(1, 2)
     assert relative_error(tenon.compile(g.model())(q, k, v), exact) < BOUNDS["f32"]
+
+
+def test_projections_of_the_same_data_become_one_product(cli, tmp_path):
+    x, g = weights(2, 40, 72), Graph()
+    matrices, bias = np.split(weights(72, 216) / 4, 3, 1), weights(72)
+    data = g.value(floats("batch", "length", 72))
+    q, k, v = (g.add("MatMul", data, np.ascontiguousarray(matrix)) for matrix in matrices)
+    q, k, v = (
+        g.add("Reshape", each, np.array([0, 0, 3, 24])) for each in (g.add("Add", bias, q), k, g.add("Add", v, -bias))
+    )
+    q, k, v = (
+        g.add("Transpose", each, perm=order)
+        for each, order in ((q, [0, 2, 1, 3]), (k, [0, 2, 3, 1]), (v, [0, 2, 1, 3]))
+    )
+    shares = g.add("Softmax", g.add("Div", g.add("MatMul", q, k), np.float32(2)), axis=-1)
+    g.add("Transpose", g.add("MatMul", shares, v), perm=[0, 2, 1, 3])
+    (tmp_path / "model.onnx").write_bytes(g.model().SerializeToString())
+    assert cli("compile", "model.onnx", "--emit", "graph").count("R.matmul") == 3
+    projected = (
+        x.astype(np.float64) @ matrix + shift for matrix, shift in zip(matrices, (bias, 0, -bias), strict=True)
+    )
+    exact = attend(*(each.reshape(2, 40, 3, 24) for each in projected))
+    assert relative_error(tenon.compile(g.model())(x), exact) < BOUNDS["f32"]
