@@ -52,8 +52,7 @@ tn_node tn_binary(tn_ctx *cx, tn_kind kind, tn_node a, tn_node b) {
     a = operands[0], b = operands[1];
     require_same_type(cx, info->name, a, b);
     require_type(cx, !needs_integers(kind) || !tn_is_float(a->dtype), info->name, "integers", a);
-    require_type(cx,
-                 kind < TN_ADD_PAIRS || kind > TN_DOT_QUADS || tn_dtype_equal(tn_with_lanes(a->dtype, 1), TN_I32),
+    require_type(cx, kind < TN_ADD_PAIRS || kind > TN_DOT_QUADS || tn_dtype_equal(tn_with_lanes(a->dtype, 1), TN_I32),
                  info->name, "int32", a);
     tn_dtype type = info->flags & TN_COMPARES ? tn_with_lanes(TN_BOOL, lanes) : a->dtype;
     if (tn_is_literal(a) && tn_is_literal(b))

@@ -30,7 +30,7 @@ static const char *host_row(void) {
 #ifdef __x86_64__
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return "x86-64-v2";
     if (!__builtin_cpu_supports("avx512vl") || !__builtin_cpu_supports("avx512bw"))
- return __builtin_cpu_is("amdfam19h") ? "znver3" : "x86-64-v3";
+        return __builtin_cpu_is("amdfam19h") ? "znver3" : "x86-64-v3";
     if (!__builtin_cpu_supports("avx512vnni")) return "x86-64-v4";
     if (!__builtin_cpu_is("amd")) return __builtin_cpu_supports("avx512vbmi2") ? "icelake" : "x86-64-v4";
     return __builtin_cpu_supports("avx512vp2intersect") ? "znver5" : "znver4"; /* Zen 5 added that extension */
