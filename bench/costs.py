@@ -33,7 +33,7 @@ print(time.monotonic(), next(line.split()[1] for line in open("/proc/self/status
 def first_result(engine: str, model: Path, inputs: Path, threads: int) -> tuple[float, float]:
     """The seconds from starting Python, and the most bytes resident."""
     start = time.monotonic()
-    arguments = [sys.executable, "-c", PROGRAM.format(FIRST_RESULT[engine]), model, inputs, str(threads)]
+    arguments = [sys.executable, "-c", PROGRAM.format(FIRST_RESULT[engine]), str(model), str(inputs), str(threads)]
     end, kilobytes = subprocess.run(arguments, check=True, stdout=subprocess.PIPE).stdout.split()
     return float(end) - start, int(kilobytes) * 1024
 

@@ -10,7 +10,7 @@ from bench.models import MODELS, STANDARD, relative_error
 pytestmark = pytest.mark.long
 
 
-def check(compiled, model, batch=1, tokens=128):
+def check(compiled, model, batch=1, tokens=None):
     reference = model.reference(batch, tokens)
     assert relative_error(compiled(**model.inputs(batch, tokens)).numpy(), reference.output) <= reference.bound
 
@@ -28,6 +28,13 @@ def test_accuracy_and_size_at_fixed_shapes(cli, model):
 @pytest.mark.parametrize("model", STANDARD, ids=lambda model: model.name)
 def test_accuracy_at_symbolic_shapes_on_avx2(model):
     check(tenon.compile(model.onnx(), target="x86-64-v3"), model, batch=2, tokens=37)
+
+
+@pytest.mark.parametrize("model", STANDARD, ids=lambda model: model.name)
+def test_fast_is_about_as_accurate_as_tf32(model):
+    """Rounding these models' operands to TF32 gives errors of 2e-4 to 9e-4, and 5e-3 in MobileNetV2."""
+    found = tenon.compile(model.onnx(), precision="fast")(**model.inputs()).numpy()
+    assert relative_error(found, model.reference().output) <= (5e-3 if model.name == "mobilenetv2" else 1e-3)
 
 
 def test_one_minilm_artifact_serves_every_size():
