@@ -151,6 +151,13 @@ static void causal_attention(graph_case *t) {
     check(t, EMIT(matmul, weights, parts[2]), "key_bounds", false);
 }
 
+/* On a host with narrower vectors, the second half of each row's load has no active lane. */
+static void a_split_load_keeps_its_mask(graph_case *t) {
+    tn_node module = module_of(t, LIST(EMIT(pad, IN(random_tensor(t, INTS(12, 7))), INTS(1, 1, 1, 1))));
+    tn_node found = tn_run_natively(t->cx, schedule(t, module, &settings[0]), t->inputs)->at[0];
+    expect_runs_within(t->cx, found, run_module(t, module)->at[0], 9, 0);
+}
+
 #define AT_ANY_SIZE(body) GRAPH_TEST_IN(body, INPUTS_STATIC, INPUTS_SYMBOLIC)
 
 int main(void) {
@@ -162,6 +169,7 @@ int main(void) {
         IN_STATIC_MODE(each_row_has_its_own_scale),
         IN_STATIC_MODE(shared_multiplications_survive_outliers_and_infinities),
         IN_STATIC_MODE(sums_of_halves_fit),
+        IN_STATIC_MODE(a_split_load_keeps_its_mask),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

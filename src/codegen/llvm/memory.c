@@ -44,12 +44,25 @@ static const char *lane_addresses(tn_llvm_function *f, tn_node buffer, tn_node i
     return tn_llvm_address(f, start, buffer->dtype, tn_ramp(cx, tn_int(cx, 0), index->at[1], index->dtype.lanes));
 }
 
+/* LLVM 22 miscompiles two kinds of access when it knows part of the mask. Where x86 can truncate within a store and one
+ * lane is active, it stores that lane at its width before truncation, over its neighbours. And where a load is split
+ * into registers and one has no active lane, it loads all of that one. */
+static tn_node concealed(tn_llvm_function *f, tn_node mask, tn_dtype data, bool stores) {
+    const tn_target *target = f->module->target;
+    bool may_truncate = target->has_masks && !(tn_is_float(data) && data.bits >= 32);
+    if (stores ? !may_truncate : tn_dtype_size(data) <= target->vector_bytes) return mask;
+    tn_node zero = tn_var(f->cx, "zero", TN_I32);
+    tn_llvm_define(f, zero, tn_llvm_value(f, "call i32 asm \"\", \"=r,0\"(i32 0) nounwind willreturn memory(none)"));
+    return tn_ne(f->cx, mask, tn_broadcast(f->cx, tn_cast(f->cx, TN_BOOL, zero), mask->dtype.lanes));
+}
+
 /* These take their alignment as an operand up to LLVM 21, and later parsers upgrade that form. */
 static const char *masked_access(tn_llvm_function *f, tn_node buffer, tn_node index, tn_node mask, const char *stored) {
     tn_ctx *cx = f->cx;
     int lanes = index->dtype.lanes;
     tn_dtype data = in_memory(tn_with_lanes(buffer->dtype, lanes));
     bool dense = step_of(index) == 1;
+    mask = concealed(f, mask, data, stored);
     const char *name = stored ? (dense ? "store" : "scatter") : (dense ? "load" : "gather");
     const char *function = tn_format(cx, "llvm.masked.%s.%s.%s", name, tn_llvm_suffix(cx, data),
                                      dense ? "p0" : tn_format(cx, "v%dp0", lanes));
@@ -115,15 +128,6 @@ const char *tn_llvm_load(tn_llvm_function *f, tn_node load) {
     return tn_is_bool(load->dtype) ? tn_llvm_value(f, "icmp ne %s %s, zeroinitializer", type, value) : value;
 }
 
-/* Where x86 can truncate within a masked store and LLVM 22 finds that one lane is active, it stores that lane at its
- * width before truncation, over its neighbours. So it may not know the mask of data that could have been truncated. */
-static tn_node concealed(tn_llvm_function *f, tn_node mask, tn_dtype data) {
-    if (!f->module->target->has_masks || (tn_is_float(data) && data.bits >= 32)) return mask;
-    tn_node zero = tn_var(f->cx, "zero", TN_I32);
-    tn_llvm_define(f, zero, tn_llvm_value(f, "call i32 asm \"\", \"=r,0\"(i32 0) nounwind willreturn memory(none)"));
-    return tn_ne(f->cx, mask, tn_broadcast(f->cx, tn_cast(f->cx, TN_BOOL, zero), mask->dtype.lanes));
-}
-
 /* How many lanes a mask is known to start with, if it has no others; or -1. */
 static int64_t known_prefix(tn_node mask) {
     if (mask->kind != TN_LT || mask->at[0]->kind != TN_RAMP || mask->at[1]->kind != TN_BROADCAST) return -1;
@@ -132,14 +136,11 @@ static int64_t known_prefix(tn_node mask) {
     return tn_max64(0, tn_min64(end->imm.i, mask->dtype.lanes));
 }
 
-/* AVX2's masked store takes dozens of cycles on some processors, and a few narrow stores do not. The value is
- * concealed, because LLVM 22 can drop the mask of a load from which only one lane is taken. */
+/* AVX2's masked store takes dozens of cycles on some processors, and a few narrow stores do not. */
 static void store_prefix(tn_llvm_function *f, tn_node store, int64_t count) {
     tn_ctx *cx = f->cx;
     tn_node value = tn_var(cx, "stored", tn_value_of(store)->dtype);
-    tn_llvm_define(f, value,
-                   tn_llvm_value(f, "call %s asm \"\", \"=x,0\"(%s) nounwind willreturn memory(none)",
-                                 tn_llvm_type(cx, value->dtype), tn_llvm_typed(f, tn_value_of(store))));
+    tn_llvm_define(f, value, tn_llvm_expr(f, tn_value_of(store)));
     for (int64_t done = 0, width = TN_MAX_LANES; done < count; width /= 2) {
         if (width > count - done) continue;
         tn_nodes picks = {0};
@@ -157,17 +158,17 @@ void tn_llvm_store(tn_llvm_function *f, tn_node store) {
     tn_node buffer = tn_buffer_of(store), index = store->at[2];
     tn_node value = tn_cast(cx, in_memory(buffer->dtype), tn_value_of(store));
     tn_node mask = store->kind == TN_MASKED_STORE ? store->at[3] : all_lanes(cx, index);
-    int bytes = tn_dtype_size(value->dtype);
-    bool is_register = value->dtype.bits >= 32 && (bytes == 16 || bytes == f->module->target->vector_bytes);
+
     if (store->kind == TN_STORE && step_of(index) == 1) {
         const char *stored = tn_llvm_typed(f, value);
         tn_llvm_line(f, "store %s, ptr %s, align 1", stored, tn_llvm_address(f, buffer, value->dtype, start_of(index)));
     } else if (index->dtype.lanes == 1) {
         tn_llvm_stmt(f, tn_if(cx, mask, tn_store(cx, buffer, tn_value_of(store), &index), NULL));
-    } else if (!f->module->target->has_masks && is_register && step_of(index) == 1 && known_prefix(mask) >= 0) {
+    } else if (!f->module->target->has_masks && !tn_is_bool(buffer->dtype) && step_of(index) == 1 &&
+               known_prefix(mask) >= 0) {
         store_prefix(f, store, known_prefix(mask));
     } else {
-        masked_access(f, buffer, index, concealed(f, mask, value->dtype), tn_llvm_expr(f, value));
+        masked_access(f, buffer, index, mask, tn_llvm_expr(f, value));
     }
     f->stores++;
 }
