@@ -124,7 +124,7 @@ MODELS = {
         Model("vit", "google/vit-base-patch16-224", IMAGE),
         Model("bert-base", "google-bert/bert-base-uncased", TEXT),
         Model("minilm", "sentence-transformers/all-MiniLM-L6-v2", TEXT, published="Xenova/all-MiniLM-L6-v2"),
-        Model("gpt2", "openai-community/gpt2", TEXT[:2], tokens=256),
+        Model("gpt2-prompt", "openai-community/gpt2", TEXT[:2], tokens=256),
         Model("whisper-encoder", "openai/whisper-tiny", SPEECH),
         Model("distilbert", "distilbert/distilbert-base-uncased", TEXT[:2], extra=True),
     )
