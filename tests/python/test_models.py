@@ -32,7 +32,7 @@ def test_accuracy_at_symbolic_shapes_on_avx2(model):
 
 @pytest.mark.parametrize("model", STANDARD, ids=lambda model: model.name)
 def test_fast_is_about_as_accurate_as_tf32(model):
-    """Rounding these models' operands to TF32 gives errors of 2e-4 to 9e-4, and 5e-3 in MobileNetV2."""
+    """Rounding such models' operands to TF32 gives errors up to 9e-4, and 5e-3 in MobileNetV2."""
     found = tenon.compile(model.onnx(), precision="fast")(**model.inputs()).numpy()
     assert relative_error(found, model.reference().output) <= (5e-3 if model.name == "mobilenetv2" else 1e-3)
 
