@@ -31,21 +31,23 @@ static tn_node exp_fraction(tn_formula *f, tn_node x, double rounder, tn_node *b
     return TN_POLYNOMIAL(f, r, exp_series);
 }
 
-/* The 2^r of 2^(x * factor) = 2^n * 2^r, and in `*power` the 2^n, which is 0 at an n of -127 and infinite at 128. */
-static tn_node binary_fraction(tn_formula *f, tn_node x, double factor, tn_node *power) {
+/* The 2^r of 2^(x * factor) = 2^n * 2^r, and in `*power` the 2^n, which is 0 at an n of -127 and infinite at 128.
+ * n is the nearest integer less `headroom`. */
+static tn_node binary_fraction(tn_formula *f, tn_node x, double factor, int headroom, tn_node *power) {
     double series[TN_COUNT(exp_series)];
-    for (int i = 0; i < TN_COUNT(series); i++) series[i] = exp_series[i] * pow(M_LN2, TN_COUNT(series) - 1 - i);
-    tn_node rounder = real(f, 0x1.8p23 + 127),
+    for (int i = 0; i < TN_COUNT(series); i++)
+        series[i] = ldexp(exp_series[i] * pow(M_LN2, TN_COUNT(series) - 1 - i), headroom);
+    tn_node rounder = real(f, 0x1.8p23 + 127 - headroom),
             rounded = tn_named(f, "rounded", tn_multiply_add(f, x, real(f, factor), rounder));
     tn_node r = tn_named(f, "r", tn_multiply_add(f, x, real(f, factor), tn_sub(f->cx, rounder, rounded)));
     *power = power_of_two(f, tn_reinterpret(f->cx, TN_I32, rounded));
     return TN_POLYNOMIAL(f, r, series);
 }
 
-/* Beside the 1, what would be denormal does not count; and what overflows a little early has a denormal inverse. */
+/* Beside the 1, what would be denormal does not count. The headroom keeps the power finite while exp(x) is. */
 tn_node tn_expand_logistic_divisor(tn_formula *f, const tn_node *operands) {
     tn_node x = tn_named(f, "x", clamp(f, operands[0], -80, 89)), power;
-    tn_node fraction = binary_fraction(f, x, M_LOG2E, &power);
+    tn_node fraction = binary_fraction(f, x, M_LOG2E, 1, &power);
     return tn_multiply_add(f, fraction, power, real(f, 1));
 }
 
@@ -162,7 +164,7 @@ tn_node tn_expand_erfc(tn_formula *f, const tn_node *operands) {
     tn_node x = operands[0];
     tn_node size = tn_named(f, "size", tn_min(cx, TN_MATH_OF(cx, FABS, x), real(f, underflow)));
     tn_node power = tn_named(f, "power", tn_mul(cx, TN_POLYNOMIAL(f, size, logarithm), size));
-    tn_node scale, fraction = binary_fraction(f, power, 1, &scale),
+    tn_node scale, fraction = binary_fraction(f, power, 1, 0, &scale),
                    tail = tn_named(f, "tail", tn_mul(cx, fraction, scale));
     return tn_select(cx, tn_lt(cx, x, real(f, 0)), tn_sub(cx, real(f, 2), tail), tail);
 }

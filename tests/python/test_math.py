@@ -88,3 +88,10 @@ def test_the_tail_of_gelu(target):
     exact = wide / 2 * np.vectorize(math.erfc)(-wide / math.sqrt(2))
     np.testing.assert_allclose(actual, exact, rtol=5e-4, atol=0)
     np.testing.assert_allclose(actual, exact, rtol=1e-6, atol=1e-6)
+
+
+def test_a_logistic_divisor_overflows_no_sooner_than_its_exponential(target):
+    graph, x = Graph(), np.linspace(88, 88.72, 73, dtype=np.float32)
+    power = graph.add("Exp", floats(x.size))
+    (actual,) = run(graph, [graph.add("Div", power, graph.add("Add", power, np.float32(1)))], target, x)
+    np.testing.assert_allclose(actual, 1, rtol=5e-6)
